@@ -1,0 +1,33 @@
+"""The COCO-C benchmark's corruptions (Michaelis et al. 2019)."""
+
+import re
+
+CLEAN = "clean"
+SEVERITIES = ("1", "2", "3", "4", "5")
+VALIDATION = "validation"
+FAMILIES = {
+    "noise": ("gaussian_noise", "shot_noise", "impulse_noise"),
+    "blur": ("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
+    "weather": ("snow", "frost", "fog", "brightness"),
+    "digital": ("contrast", "elastic_transform", "pixelate", "jpeg_compression"),
+    VALIDATION: ("speckle_noise", "gaussian_blur", "spatter", "saturate"),
+}
+FAMILY_OF = {name: family for family, names in FAMILIES.items() for name in names}
+BENCHMARK = tuple(name for name, family in FAMILY_OF.items() if family != VALIDATION)
+
+
+def standard_name(corruption: str) -> str:
+    """`Motion Blur` as `motion_blur`. A custom name stays as it is."""
+    name = re.sub(r"[\s_-]+", "_", corruption.strip().lower())
+    return name if name in FAMILY_OF or name == CLEAN else corruption
+
+
+def is_validation(corruption: str) -> bool:
+    return FAMILY_OF.get(corruption) == VALIDATION
+
+
+def paper_order(corruption: str) -> tuple[int, str]:
+    """A sort key: the paper's fifteen, then custom names, then the validation four."""
+    if corruption in BENCHMARK:
+        return BENCHMARK.index(corruption), corruption
+    return len(BENCHMARK) + is_validation(corruption), corruption

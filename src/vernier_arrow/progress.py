@@ -1,0 +1,18 @@
+"""The one progress bar."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def tracked(items: Iterable[T], total: int, description: str, show: bool) -> Iterable[T]:
+    """`items`, with a bar on stderr if that is wanted and someone is watching."""
+    if not show:
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    watched = console.is_terminal or console.is_jupyter
+    return track(items, description, total, console=console, transient=True, disable=not watched)
