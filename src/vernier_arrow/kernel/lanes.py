@@ -1,0 +1,85 @@
+"""Lanes: one bit for each (area range, IoU threshold), so that one pass matches them all.
+
+A 64-bit word holds sixteen thresholds for each of the four area ranges: bit `16 * area + t`.
+More thresholds take more words. Stored match tables use the same layout.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vernier_arrow.kernel.segments import Array
+from vernier_arrow.metrics import AREA_RANGES, rounded
+
+PER_WORD = 16
+REFERENCE_IOU = 0.5
+_EVERY_AREA = sum(1 << (PER_WORD * area) for area in range(len(AREA_RANGES)))
+_LANES_OF_AREAS = np.array(
+    [sum(0xFFFF << (PER_WORD * a) for a in range(4) if bits >> a & 1) for bits in range(16)],
+    np.uint64,
+)
+
+
+def area_bits(area: Array) -> Array:
+    """Bit `a` is set where the area lies in range `a`, both ends included.
+
+    NaN stands for a size that is unknown in pixels: it is in "all" and in no other range.
+    """
+    bits = np.isnan(area).view(np.uint8)
+    for number, (low, high) in enumerate(AREA_RANGES.values()):
+        bits |= ((area >= low) & (area <= high)).view(np.uint8) * np.uint8(1 << number)
+    return bits
+
+
+def lanes_of_areas(bits: Array) -> Array:
+    """Every lane of the area ranges that `bits` names."""
+    return _LANES_OF_AREAS.take(bits)
+
+
+def of_area(words: Array, area: int) -> Array:
+    """The sixteen threshold bits of one area range, from (words, n) uint64."""
+    return (words >> np.uint64(PER_WORD * area)).astype(np.uint16)
+
+
+def unpack(bits: Array, n_thresholds: int) -> Array:
+    """(words, n) uint16 as (thresholds, n) bool."""
+    threshold = np.arange(n_thresholds)
+    masks = (1 << (threshold % PER_WORD)).astype(np.uint16)
+    words = bits if len(bits) == 1 else bits[threshold // PER_WORD]
+    unpacked: Array = (words & masks[:, None]) != 0
+    return unpacked
+
+
+@dataclass(frozen=True)
+class Lanes:
+    requested: tuple[float, ...]
+
+    @cached_property
+    def thresholds(self) -> tuple[float, ...]:
+        """The requested ones, then 0.5 if absent: per-detection outcomes are given at 0.5."""
+        present = REFERENCE_IOU in rounded(self.requested)
+        return self.requested if present else (*self.requested, REFERENCE_IOU)
+
+    @property
+    def floor(self) -> float:
+        return min(self.thresholds)
+
+    @property
+    def n_words(self) -> int:
+        return -(-len(self.thresholds) // PER_WORD)
+
+    @cached_property
+    def reference(self) -> tuple[int, np.uint64]:
+        """The word and bit of IoU 0.5 over all areas."""
+        word, bit = divmod(rounded(self.thresholds).index(REFERENCE_IOU), PER_WORD)
+        return word, np.uint64(1 << bit)
+
+    def reached(self, iou: Array, word: int) -> Array:
+        """The lanes of `word` whose threshold each overlap reaches."""
+        # pycocotools lowers a threshold of 1 a little, so that rounding cannot miss it.
+        needed = np.minimum(self.thresholds[word * PER_WORD : (word + 1) * PER_WORD], 1 - 1e-10)
+        bits = np.zeros(len(iou), np.uint16)
+        for bit, threshold in enumerate(needed):
+            bits |= (iou >= threshold) * np.uint16(1 << bit)
+        return bits.astype(np.uint64) * np.uint64(_EVERY_AREA)

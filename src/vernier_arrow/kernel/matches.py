@@ -1,0 +1,101 @@
+"""The match table: one pass over a run's detections, of which every result is a reduction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vernier_arrow.kernel.lanes import Lanes, area_bits
+from vernier_arrow.kernel.matching import Outcomes, match_pairs
+from vernier_arrow.kernel.objects import Objects
+from vernier_arrow.kernel.pairs import Overlap, Pairs, find_pairs
+from vernier_arrow.kernel.ranking import rank_detections
+from vernier_arrow.kernel.segments import Array, offsets_of, stable_order
+from vernier_arrow.kernel.threads import side_by_side
+from vernier_arrow.metrics import Settings
+
+
+@dataclass(frozen=True)
+class Detections:
+    """One element per detection, in input order. Images and classes are dense indices."""
+
+    image: Array
+    category: Array
+    score: Array
+    area: Array
+    shapes: Any
+    row: Array | None = None  # the number of each in its file, if some were left out
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What the curves need of a match table. Rows are by group, then by falling score."""
+
+    group_offsets: Array
+    areas: Array  # area bits of each row
+    outcomes: Outcomes
+    outcome_rank: Array  # the rank in its cell of each row that has an outcome
+
+
+@dataclass(frozen=True)
+class Matches:
+    """A row for each detection within the largest cap, in the order of its tally."""
+
+    row: Array
+    image: Array
+    category: Array
+    score: Array
+    rank: Array
+    tally: Tally
+
+    def split(self, part_of_image: Array, n_parts: int) -> list[tuple[Array, Tally]]:
+        """The rows and the tally of each part of a partition of the images."""
+        tally, part = self.tally, part_of_image.take(self.image)
+        rows, bounds = group_rows(part, n_parts)
+        chosen, chosen_bounds = group_rows(part.take(tally.outcomes.position), n_parts)
+        has_outcome = np.zeros(len(part), bool)
+        has_outcome[tally.outcomes.position] = True
+        parts = []
+        for number in range(n_parts):
+            own = rows[bounds[number] : bounds[number + 1]]
+            matched = chosen[chosen_bounds[number] : chosen_bounds[number + 1]]
+            outcomes = tally.outcomes.take(matched, np.flatnonzero(has_outcome.take(own)))
+            offsets, ranks = np.searchsorted(own, tally.group_offsets), tally.outcome_rank[matched]
+            parts.append((own, Tally(offsets, tally.areas.take(own), outcomes, ranks)))
+        return parts
+
+
+def group_rows(part: Array, n_parts: int) -> tuple[Array, Array]:
+    """Row numbers, part by part, and the offsets of the parts."""
+    return stable_order(part), offsets_of(np.bincount(part, minlength=n_parts))
+
+
+def match_detections(
+    detections: Detections, objects: Objects, overlap: Overlap, settings: Settings
+) -> Matches:
+    lanes, image, category = Lanes(settings.iou_thresholds), detections.image, detections.category
+    group = category if settings.use_cats else np.zeros_like(category)
+    ranking, pairs = side_by_side(
+        lambda: rank_detections(
+            image, category, group, detections.score, objects.n_groups, settings.max_dets[-1]
+        ),
+        lambda: find_pairs(overlap, detections.shapes, objects.cells_of(image, group), lanes.floor),
+        size=len(image),
+    )
+
+    def match() -> Outcomes:
+        position = np.full(len(image), -1, np.int32)
+        position[ranking.row] = np.arange(len(ranking.row), dtype=np.int32)
+        ranked = Pairs(position.take(pairs.detection), pairs.object, pairs.iou)
+        if len(ranking.row) < len(image):
+            ranked = ranked.take(np.flatnonzero(ranked.detection >= 0))
+        return match_pairs(ranked, objects, lanes)
+
+    def reorder() -> list[Array]:
+        columns = (area_bits(detections.area), category, detections.score)
+        return [column.take(ranking.row) for column in columns]
+
+    (areas, ranked_category, score), outcomes = side_by_side(reorder, match, size=len(image))
+    row = ranking.row if detections.row is None else detections.row.take(ranking.row)
+    tally = Tally(ranking.group_offsets, areas, outcomes, ranking.rank.take(outcomes.position))
+    return Matches(row, ranking.image, ranked_category, score, ranking.rank, tally)

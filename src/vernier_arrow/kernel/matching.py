@@ -1,0 +1,107 @@
+"""COCO's greedy matching, for every cell and lane at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vernier_arrow import limits
+from vernier_arrow.kernel.lanes import Lanes, lanes_of_areas
+from vernier_arrow.kernel.objects import Objects
+from vernier_arrow.kernel.pairs import Pairs, check_pair_count
+from vernier_arrow.kernel.ranking import descending_order
+from vernier_arrow.kernel.segments import Array, offsets_of, place_in_run, run_starts, stable_order
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What became of the detections that matched in some lane. The others are left out."""
+
+    position: Array  # (m,) ascending rows of the match table
+    found: Array  # (words, m) lanes in which it is a true positive
+    excused: Array  # (words, m) lanes in which it matched an ignored object
+    object: Array  # (m,) the object matched at IoU 0.5 over all areas, or -1
+    iou: Array  # (m,) the overlap with that object
+
+    def take(self, rows: Array, position: Array) -> "Outcomes":
+        found, excused = self.found.take(rows, axis=1), self.excused.take(rows, axis=1)
+        return Outcomes(position, found, excused, self.object.take(rows), self.iou.take(rows))
+
+
+@dataclass(frozen=True)
+class _Bids:
+    """Pairs in the order in which they are tried. Bid k of every cell is in round k."""
+
+    pairs: Pairs
+    allowed: Array  # the lanes that this bid is for
+    rounds: list[int]
+
+
+def match_pairs(pairs: Pairs, objects: Objects, lanes: Lanes) -> Outcomes:
+    """`pairs.detection` holds positions in score order: an earlier one chooses first."""
+    pairs = _by_preference(pairs, len(objects.image))
+    is_first = run_starts(pairs.detection)
+    position = pairs.detection[is_first]
+    numbered = Pairs(np.cumsum(is_first) - 1, pairs.object, pairs.iou)
+    bids = _schedule(numbered, is_first, objects)
+    detection, target = bids.pairs.detection, bids.pairs.object
+    ordinary = lanes_of_areas(objects.counted).take(target)
+
+    found = np.zeros((lanes.n_words, len(position)), np.uint64)
+    excused = np.zeros_like(found)
+    partner, iou = np.full(len(position), -1, np.int32), np.zeros(len(position))
+    for word in range(lanes.n_words):
+        won, matched = _auction(bids, lanes.reached(bids.pairs.iou, word), objects, len(position))
+        np.add.at(found[word], detection, won & ordinary)  # no two bids of one win the same lane
+        excused[word] = matched & ~found[word]
+        if word == lanes.reference[0]:
+            winners = np.flatnonzero((won & lanes.reference[1]) != 0)
+            partner[detection[winners]] = target[winners]
+            iou[detection[winners]] = bids.pairs.iou[winners]
+    successful = np.flatnonzero((found | excused).any(axis=0))
+    return Outcomes(position, found, excused, partner, iou).take(successful, position[successful])
+
+
+def _by_preference(pairs: Pairs, n_objects: int) -> Pairs:
+    """By detection; then the best overlap first and, on a tie, the later object."""
+    pairs = pairs.take(stable_order(n_objects - pairs.object))
+    return pairs.take(descending_order(pairs.detection, pairs.iou))
+
+
+def _schedule(pairs: Pairs, is_first: Array, objects: Objects) -> _Bids:
+    """A detection takes an ignored object only if no ordinary one is left.
+
+    Which objects are ignored depends on the lane. So a detection with a choice bids for each of
+    its objects twice: for all in their ordinary lanes, then for all in the remaining lanes.
+    """
+    n_pairs = len(is_first)
+    has_choice = np.flatnonzero(~(is_first & np.roll(is_first, -1)))
+    source = np.concatenate([np.arange(n_pairs), has_choice])
+    allowed = np.full(len(source), ~np.uint64(0))
+    allowed[has_choice] = lanes_of_areas(objects.counted.take(pairs.object.take(has_choice)))
+
+    cell = objects.cell.take(pairs.object.take(source))
+    order = stable_order(cell * n_pairs + pairs.detection.take(source))
+    turn = place_in_run(cell.take(order))
+    check_pair_count(int(turn.max(initial=0)) // 2, limits.PAIRS_IN_CELL)
+    order = order.take(stable_order(turn))
+    rounds = offsets_of(np.bincount(turn)).tolist()
+    return _Bids(pairs.take(source.take(order)), allowed.take(order), rounds)
+
+
+def _auction(
+    bids: _Bids, reached: Array, objects: Objects, n_detections: int
+) -> tuple[Array, Array]:
+    """The lanes that each bid wins, and the lanes in which each detection is matched."""
+    won = reached & bids.allowed
+    detection_free = np.full(n_detections, ~np.uint64(0))
+    object_free = np.full(len(objects.image), ~np.uint64(0))
+    uses_up = np.where(objects.crowd.take(bids.pairs.object), np.uint64(0), ~np.uint64(0))
+    for start, stop in zip(bids.rounds, bids.rounds[1:], strict=False):
+        detection, target = bids.pairs.detection[start:stop], bids.pairs.object[start:stop]
+        detection_lanes, object_lanes = detection_free[detection], object_free[target]
+        winning = won[start:stop]
+        winning &= detection_lanes
+        winning &= object_lanes
+        detection_free[detection] = detection_lanes ^ winning
+        object_free[target] = object_lanes ^ (winning & uses_up[start:stop])
+    return won, ~detection_free

@@ -1,0 +1,64 @@
+"""The truth as the kernel sees it: objects sorted into (image, group) cells.
+
+A group is a class, or all classes together in class-agnostic mode.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vernier_arrow.kernel.segments import Array, run_starts
+
+_LARGEST_LOOKUP = 1 << 25
+
+
+@dataclass(frozen=True)
+class Objects:
+    """One element per object, ordered by image, class and input order."""
+
+    n_images: int
+    n_groups: int
+    image: Array
+    group: Array
+    crowd: Array
+    counted: Array  # area bits of the ranges where it must be found; 0 if always ignored
+
+    def counts(self, area: int, rows: Array | slice = slice(None)) -> Array:
+        """How many of the objects at `rows` each group must find in an area range."""
+        wanted = (self.counted[rows] >> area & 1).view(bool)
+        return np.bincount(self.group[rows][wanted], minlength=self.n_groups)
+
+    @cached_property
+    def _keys(self) -> Array:
+        return self.image.astype(np.int64) * self.n_groups + self.group
+
+    @cached_property
+    def cell(self) -> Array:
+        """Each object's cell. Only cells that hold objects are numbered."""
+        return np.cumsum(run_starts(self._keys)) - 1
+
+    @cached_property
+    def cell_offsets(self) -> Array:
+        return np.append(np.flatnonzero(run_starts(self._keys)), len(self.image))
+
+    @cached_property
+    def _cell_keys(self) -> Array:
+        keys: Array = self._keys[self.cell_offsets[:-1]]
+        return keys
+
+    @cached_property
+    def _lookup(self) -> Array:
+        lookup = np.full(self.n_images * self.n_groups, -1, np.int32)
+        lookup[self._cell_keys] = np.arange(len(self._cell_keys))
+        return lookup
+
+    def cells_of(self, image: Array, group: Array) -> Array:
+        """The cell of each detection, or -1 where it holds no objects."""
+        keys = image.astype(np.int64)
+        keys *= self.n_groups
+        keys += group
+        if self.n_images * self.n_groups <= _LARGEST_LOOKUP:
+            return self._lookup.take(keys)
+        nearest = np.searchsorted(self._cell_keys, keys)
+        return np.where(np.append(self._cell_keys, -1)[nearest] == keys, nearest, -1)

@@ -1,0 +1,94 @@
+"""Put detections in pycocotools' order, and rank them within their cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vernier_arrow.kernel.segments import Array, place_in_run, run_starts, stable_order
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The detections within the cap, by group, score descending, image, then input order."""
+
+    row: Array  # the input row at each position
+    image: Array
+    group_offsets: Array
+    rank: Array  # 0 for the best of its (image, group) cell
+
+
+def rank_detections(
+    image: Array, category: Array, group: Array, score: Array, n_groups: int, cap: int
+) -> Ranking:
+    # When classes share a group, pycocotools still lists an image's detections class by class.
+    tie_key = image
+    if group is not category:
+        tie_key = image.astype(np.int64) * (int(category.max(initial=0)) + 1) + category
+    if np.all(tie_key[1:] >= tie_key[:-1]):
+        row = descending_order(group, score)
+    else:
+        listed = stable_order(tie_key)
+        row = listed.take(descending_order(group.take(listed), score.take(listed)))
+
+    ranked_image, ranked_group = image.take(row), group.take(row)
+    rank = _rank_in_cell(ranked_image, ranked_group)
+    if int(rank.max(initial=0)) >= cap:
+        kept = np.flatnonzero(rank < cap)
+        row, rank = row[kept], rank[kept]
+        ranked_image, ranked_group = ranked_image[kept], ranked_group[kept]
+    bounds = np.arange(n_groups + 1, dtype=ranked_group.dtype)
+    return Ranking(row, ranked_image, np.searchsorted(ranked_group, bounds), rank)
+
+
+def _rank_in_cell(image: Array, group: Array) -> Array:
+    by_cell = stable_order(image)
+    cell = image.astype(np.int64)
+    cell *= int(group.max(initial=0)) + 1
+    cell += group
+    rank = np.empty(len(image), np.int32)
+    rank[by_cell] = place_in_run(cell.take(by_cell))
+    return rank
+
+
+def descending_order(group: Array, score: Array) -> Array:
+    """Rows by group, then by score descending, then in their given order.
+
+    One sort of 64-bit keys does it: group, as many score bits as fit, row number.
+    """
+    if not len(score):
+        return np.zeros(0, np.int64)
+    row_bits = len(score).bit_length()
+    score_bits = 63 - row_bits - int(group.max()).bit_length()
+    keys = _distance_from_best(score)
+    dropped = max(int(keys.max()).bit_length() - score_bits, 0)
+    lossy = int(np.bitwise_or.reduce(keys)) & ((1 << dropped) - 1)
+    keys >>= np.uint64(dropped)
+    keys = keys.view(np.int64)
+    keys |= np.left_shift(group, score_bits, dtype=np.int64)
+    keys <<= row_bits
+    keys |= np.arange(len(score))
+    keys.sort()
+    leading = keys >> row_bits if lossy else None
+    keys &= (1 << row_bits) - 1
+    if leading is not None:
+        _settle_near_ties(keys, leading, score)
+    return keys
+
+
+def _distance_from_best(score: Array) -> Array:
+    """Unsigned integers that rise as the score falls."""
+    bits = (score + 0.0).view(np.int64)  # adding zero turns -0.0 into 0.0
+    if bits.min() < 0:
+        bits ^= (bits >> 63) & np.iinfo(np.int64).max  # negative floats count backwards
+    distance: Array = np.subtract(bits.max(), bits, out=bits).view(np.uint64)
+    return distance
+
+
+def _settle_near_ties(order: Array, leading: Array, score: Array) -> None:
+    """Re-sort, in place, the runs whose scores differ only in the bits that were dropped."""
+    starts, ranked = run_starts(leading), score.take(order)
+    misplaced = np.flatnonzero((ranked[1:] > ranked[:-1]) & ~starts[1:])
+    if len(misplaced):
+        run = np.cumsum(starts)
+        unsettled = np.flatnonzero(np.isin(run, run[misplaced]))
+        order[unsettled] = order[unsettled[np.lexsort((-ranked[unsettled], run[unsettled]))]]

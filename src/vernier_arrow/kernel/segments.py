@@ -1,0 +1,83 @@
+"""Ragged arrays: many short lists laid end to end, with offsets where each begins."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Running totals along the last axis, after a leading zero."""
+    offsets = np.zeros((*lengths.shape[:-1], lengths.shape[-1] + 1), np.int64)
+    np.cumsum(lengths, axis=-1, out=offsets[..., 1:])
+    return offsets
+
+
+def owners(lengths: Array) -> Array:
+    """For each element, the number of its list."""
+    return np.repeat(np.arange(len(lengths)), lengths)
+
+
+def ranges(first: Array, lengths: Array) -> Array:
+    """`arange(first[i], first[i] + lengths[i])` for every i, end to end."""
+    offsets = offsets_of(lengths)
+    indices = np.repeat(first - offsets[:-1], lengths)
+    indices += np.arange(offsets[-1])
+    return indices
+
+
+def sums(values: Array, offsets: Array) -> Array:
+    """The total of each list of integers; zero for an empty one."""
+    return np.diff(offsets_of(values)[offsets])
+
+
+def reduce_lists(operation: np.ufunc, values: Array, offsets: Array, empty: float) -> Array:
+    """`operation` over each list along the last axis; `empty` for a list with no elements."""
+    filled = np.flatnonzero(np.diff(offsets))
+    reduced = np.full((*values.shape[:-1], len(offsets) - 1), empty, values.dtype)
+    if len(filled):
+        reduced[..., filled] = operation.reduceat(values, offsets[filled], axis=-1)
+    return reduced
+
+
+def run_starts(keys: Array) -> Array:
+    """True where a key differs from the one before it."""
+    starts = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=starts[1:])
+    return starts
+
+
+def place_in_run(keys: Array) -> Array:
+    """0, 1, 2, ... within each run of equal keys."""
+    index = np.arange(len(keys), dtype=np.int32)
+    index -= np.maximum.accumulate(index * run_starts(keys))
+    return index
+
+
+def stable_order(keys: Array) -> Array:
+    """A stable argsort of non-negative integers.
+
+    Sorting keys with the row number packed below them uses vector instructions; argsort does not.
+    """
+    row_bits = len(keys).bit_length()
+    total_bits = int(keys.max(initial=0)).bit_length() + row_bits
+    if total_bits > 63:
+        return np.argsort(keys, kind="stable")
+    packed = keys.astype(np.uint32 if total_bits <= 32 else np.int64)
+    packed <<= row_bits
+    packed |= np.arange(len(keys), dtype=packed.dtype)
+    packed.sort()
+    packed &= (1 << row_bits) - 1
+    return packed.astype(np.int64, copy=False)
+
+
+def blocks(lengths: Array, size: int) -> Iterator[slice]:
+    """Consecutive lists, grouped to about `size` elements, so that temporaries stay in cache."""
+    offsets = offsets_of(lengths)
+    cuts = np.searchsorted(offsets, np.arange(size, offsets[-1], size))
+    bounds = sorted({0, *cuts.tolist(), len(lengths)})
+    return (slice(start, stop) for start, stop in pairwise(bounds))
