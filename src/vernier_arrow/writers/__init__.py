@@ -1,0 +1,1 @@
+"""Tables out: envelopes, text and files."""

@@ -1,0 +1,145 @@
+"""What a person is shown of each table: its headings, rounding and layout."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from vernier_arrow.metrics import Metric
+from vernier_arrow.tables import RPC, axes_of, metadata_of
+
+MISSING = "–"
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cells: Sequence[str]
+    numeric: bool
+
+
+@dataclass(frozen=True)
+class Display:
+    columns: Sequence[Column]
+    notes: Sequence[str] = ()
+
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+def percent(value: float | None, sign: str = "") -> str:
+    return MISSING if value is None else f"{100 * value:{sign}.1f}"
+
+
+def _plain(value: Any) -> str:
+    if value is None:
+        return MISSING
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.4f}" if isinstance(value, float) else str(value)
+
+
+def _column(
+    table: pa.Table, name: str, heading: str = "", style: Callable[[Any], str] = _plain
+) -> Column:
+    numeric = pa.types.is_floating(table[name].type) or pa.types.is_integer(table[name].type)
+    return Column(heading or name, [style(value) for value in table[name].to_pylist()], numeric)
+
+
+def plain_display(table: pa.Table) -> Display:
+    return Display([_column(table, name) for name in table.schema.names])
+
+
+def display(table: pa.Table, for_paper: bool = False) -> Display:
+    kind = metadata_of(table).get("table")
+    if kind == "robustness":
+        return _robustness(table, for_paper)
+    layouts = {"aggregate": _aggregate, "compare": _compare, "hotspots": _hotspots}
+    return layouts.get(kind or "", plain_display)(table)
+
+
+def _aggregate(table: pa.Table) -> Display:
+    def repeats_alias(name: str) -> bool:
+        metric = Metric.parse(name.removesuffix(RPC))
+        if metric is None or metric.alias not in table.schema.names:
+            return False
+        return bool(table[metric.canonical].equals(table[metric.alias]))
+
+    return plain_display(table.drop_columns([n for n in table.schema.names if repeats_alias(n)]))
+
+
+def _robustness(table: pa.Table, for_paper: bool) -> Display:
+    keys = [*axes_of(table), "metric"]
+    notes = []
+    if not all(table["comparable"].to_pylist()):
+        notes.append("Not comparable with the COCO-C paper: it uses 15 corruptions × 5 severities.")
+    if for_paper and "corruption" in keys:
+        return Display(_corruptions_across(table, keys), notes)
+    columns = [_column(table, name) for name in keys]
+    for name, heading in (("p", "P"), ("mpc", "mPC"), ("rpc", "rPC")):
+        columns.append(_column(table, name, f"{heading} [%]", percent))
+        if f"{name}_low" in table.schema.names:
+            columns.append(_interval(table, f"{name}_low", f"{name}_high", percent))
+    if table["validation_mpc"].null_count < len(table):
+        columns.append(_column(table, "validation_mpc", "validation [%]", percent))
+    if not for_paper:
+        columns += [_column(table, f"n_{name}", name) for name in ("corruptions", "severities")]
+    return Display(columns, notes)
+
+
+def _corruptions_across(table: pa.Table, keys: list[str]) -> list[Column]:
+    """The paper's wide layout: a row for each model, a column for each corruption."""
+    down = [key for key in keys if key not in ("corruption", "group")]
+    lines: dict[tuple[str, ...], dict[tuple[str, ...], float | None]] = {}
+    for row in table.to_pylist():
+        line = lines.setdefault(tuple(row[key] for key in down), {("P [%]",): row["p"]})
+        line[row["corruption"], ""] = row["mpc"]
+    across = dict.fromkeys(heading for line in lines.values() for heading in line)
+    return [
+        *(Column(key, [_plain(line[n]) for line in lines], False) for n, key in enumerate(down)),
+        *(Column(h[0], [percent(line.get(h)) for line in lines.values()], True) for h in across),
+    ]
+
+
+def _interval(table: pa.Table, low: str, high: str, style: Callable[[Any], str]) -> Column:
+    bounds = zip(table[low].to_pylist(), table[high].to_pylist(), strict=True)
+    cells = [MISSING if a is None else f"{style(a)} to {style(b)}" for a, b in bounds]
+    return Column(f"{100 * float(metadata_of(table)['confidence']):g}% interval", cells, True)
+
+
+def _compare(table: pa.Table) -> Display:
+    def signed(value: float | None) -> str:
+        return MISSING if value is None else f"{100 * value:+.2f}"
+
+    def unsigned(value: float | None) -> str:
+        return signed(value).lstrip("+")
+
+    columns = [
+        *(_column(table, name) for name in (*axes_of(table), "quantity", "metric")),
+        *(_column(table, name, f"{name} [%]", unsigned) for name in ("base", "candidate")),
+        _column(table, "delta", style=signed),
+        _interval(table, "low", "high", signed),
+        _column(table, "verdict"),
+    ]
+    if table["gate"].null_count < len(table):
+        columns.append(_column(table, "gate"))
+    return Display(columns)
+
+
+def _hotspots(table: pa.Table) -> Display:
+    columns = [
+        *(_column(table, n) for n in (*axes_of(table), "rank", "corruption", "axis", "value")),
+        _column(table, "n_objects", "objects"),
+        _column(table, "clean", "clean [%]", percent),
+        _column(table, "retained", "retained [%]", percent),
+        _interval(table, "low", "high", percent),
+        _column(table, "overall_retained", "overall [%]", percent),
+        _column(table, "evidence", style=lambda z: MISSING if z is None else f"{z:.1f}"),
+        _column(table, "flagged"),
+    ]
+    shown = Display(columns)
+    if any(table["flagged"].to_pylist()):
+        return shown
+    return replace(shown, notes=["No cell loses clearly more than its corruption does overall."])

@@ -1,0 +1,92 @@
+"""JSON documents: vernier's envelopes, its aggregate document, and plain rows."""
+
+import json
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from vernier_arrow.metrics import UNDEFINED, Metric, Settings, implied_thresholds, rounded
+from vernier_arrow.tables import metadata_of
+
+
+def to_json(document: object) -> bytes:
+    """Compact, with the shortest floats that round-trip and null for non-finite ones."""
+    return msgspec.json.encode(document) + b"\n"
+
+
+def envelope(slices: pa.Table, settings: Settings) -> dict[str, Any]:
+    """Version 2 if there is a label or a slice to hold, else version 1."""
+    overall, *rows = slices.to_pylist()
+    label = metadata_of(slices).get("label")
+    shared = {
+        "iou_type": settings.iou_type,
+        "parity_mode": "strict",
+        "max_dets": list(settings.max_dets),
+        "use_cats": settings.use_cats,
+    }
+    if label is None and not rows:
+        document = {"version": "1", **shared, **_summary(overall, settings)}
+    else:
+        document = {
+            "version": "2",
+            "label": label,
+            **shared,
+            "overall": _summary(overall, settings) | _pick(overall, "n_images", "n_detections"),
+            "slices": [
+                _pick(row, "axis", "value", "n_images", "n_detections") | _summary(row, settings)
+                for row in rows
+            ],
+        }
+    # The lines name only the first and last threshold, which would pass for steps of 0.05.
+    if rounded(settings.iou_thresholds) != implied_thresholds(settings.metrics[0].iou_label):
+        document["iou_thresholds"] = list(settings.iou_thresholds)
+    return document
+
+
+def _pick(row: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: row[name] for name in names}
+
+
+def stat_of(row: dict[str, Any], metric: Metric) -> float:
+    value: float | None = row[metric.name]
+    return UNDEFINED if value is None else value
+
+
+def _summary(row: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    lines = [
+        {
+            "metric": metric.kind,
+            "iou_threshold": metric.threshold,
+            "iou_threshold_label": metric.iou_label,
+            "area": metric.area,
+            "max_dets": metric.max_dets,
+            "value": stat_of(row, metric),
+        }
+        for metric in settings.metrics
+    ]
+    return {"lines": lines, "stats": [line["value"] for line in lines]}
+
+
+def aggregate_document(table: pa.Table) -> dict[str, Any]:
+    metrics = table.schema.names[3:]
+    return {
+        "aggregate_version": "1",
+        "baseline": metadata_of(table).get("baseline"),
+        "metrics": metrics,
+        "rows": [
+            _pick(row, "axis", "value", "n_runs") | {"metrics": _pick(row, *metrics)}
+            for row in table.to_pylist()
+        ],
+    }
+
+
+def table_document(table: pa.Table) -> dict[str, Any]:
+    metadata = metadata_of(table)
+    if metadata["table"] == "aggregate":
+        return aggregate_document(table)
+    if metadata["table"] == "slices":
+        thresholds, caps = (tuple(json.loads(metadata[k])) for k in ("iou_thresholds", "max_dets"))
+        use_cats = json.loads(metadata["use_cats"])
+        return envelope(table, Settings(metadata["iou_type"], thresholds, caps, use_cats))
+    return {"table": metadata["table"], "rows": table.to_pylist()}
