@@ -1,0 +1,1 @@
+"""The outside world in: files, frames and Python objects become checked tables."""

@@ -1,0 +1,183 @@
+"""Refuse detections that are valid on their face but evidently mean something else.
+
+Each check tries other readings on a sample, and objects only if one finds far more of the truth.
+A model that is merely bad finds little under any reading, and passes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vernier_arrow.errors import ClassDoubtError, InputError, listed
+from vernier_arrow.kernel.matches import Detections
+from vernier_arrow.kernel.segments import Array, offsets_of, ranges
+from vernier_arrow.readers.boxes import as_xywh, look_like_corners, look_like_fractions
+from vernier_arrow.readers.class_map import ClassMap, map_classes
+from vernier_arrow.readers.truth import Truth
+
+_SAMPLE_DETECTIONS = 20_000
+_SAMPLE_PAIRS = 12_000
+_HIT = 0.5
+
+
+@dataclass(frozen=True)
+class Suspect:
+    name: str
+    detections: Detections
+    truth: Truth
+
+    @cached_property
+    def _object_offsets(self) -> Array:
+        """By image, with one empty image more for those that are not evaluated."""
+        objects = self.truth.objects
+        return offsets_of(np.bincount(objects.image, minlength=objects.n_images + 1))
+
+    def _objects_on(self, image: Array) -> tuple[Array, Array]:
+        outside = self.truth.objects.n_images
+        image = np.where((image < 0) | (image > outside), outside, image)
+        first = self._object_offsets[image]
+        return first, self._object_offsets[image + 1] - first
+
+    @cached_property
+    def _sample(self) -> Array:
+        """The most confident of some evenly spread detections, as many as the budget allows."""
+        image, score = self.detections.image, self.detections.score
+        if self.truth.images.n_evaluated < len(self.truth.images):
+            rows = np.flatnonzero(image < self.truth.images.n_evaluated)
+        else:
+            rows = np.arange(len(image))
+        if len(rows) > _SAMPLE_DETECTIONS:
+            rows = rows[np.linspace(0, len(rows) - 1, _SAMPLE_DETECTIONS).astype(np.int64)]
+        rows = rows[np.argsort(-score[rows])]
+        cost = np.cumsum(self._objects_on(image[rows])[1])
+        return rows[: max(int(np.searchsorted(cost, _SAMPLE_PAIRS)), 300)]
+
+    def _hits(self, shapes: Any, rows: Array, image: Array) -> tuple[Array, Array]:
+        """The (sample position, object) pairs that overlap well, whatever their classes."""
+        first, count = self._objects_on(image)
+        which, objects = np.repeat(np.arange(len(rows)), count), ranges(first, count)
+        overlap = self.truth.overlap.measure(shapes, rows[which], objects, _HIT)
+        hit = (overlap >= _HIT) & ~self.truth.objects.crowd[objects]
+        return which[hit], objects[hit]
+
+    @cached_property
+    def _given_hits(self) -> tuple[Array, Array]:
+        return self._hits(self.detections.shapes, self._sample, self.detections.image[self._sample])
+
+    def _far_better(self, hits: tuple[Array, Array]) -> str | None:
+        """The evidence, if another reading puts far more of the sample on objects."""
+        given, other = (len(np.unique(objects)) for _, objects in (self._given_hits, hits))
+        # Chance alone lands a few boxes on objects, more so in a crowded scene.
+        floor = 0.1 * min(len(self._sample), len(self.truth.objects.image))
+        if other >= max(3 * given + 3, floor):
+            return f"{other} objects are found in a sample, against {given} as given"
+        return None
+
+    def check_boxes(self, format_assumed: bool, units_assumed: bool) -> None:
+        boxes, truth = self.detections.shapes, self.truth
+        if units_assumed and len(truth.objects.image):
+            self._check_units(boxes)
+        if not format_assumed:
+            return
+        own, image = boxes[self._sample], self.detections.image[self._sample]
+        for box_format, meaning in (("xyxy", "two corners"), ("cxcywh", "a centre and a size")):
+            other = as_xywh(own, box_format)
+            if (other[:, 2:] < 0).any():
+                continue
+            hits = self._hits(other, np.arange(len(own)), image)
+            evidence = self._far_better(hits)
+            if box_format == "xyxy" and not evidence and len(hits[0]) >= len(self._given_hits[0]):
+                evidence = self._outside_images(boxes, better=len(hits[0]) > 0)
+            if evidence:
+                raise InputError(
+                    f"{self.name}: the boxes look like {meaning} ({box_format}), not xywh: read "
+                    f"so, {evidence}. Pass --box-format {box_format}, or xywh if they are not."
+                )
+
+    def _outside_images(self, boxes: Array, better: bool) -> str | None:
+        sizes = self.truth.sizes[np.maximum(self.detections.image, 0)]
+        if (better or len(boxes) >= 20) and look_like_corners(boxes, sizes):
+            return "they all make sense within their images"
+        return None
+
+    def _check_units(self, boxes: Array) -> None:
+        truth_boxes = self.truth.annotations.shapes["bbox"]
+        if look_like_fractions(boxes) and not self.truth.in_fractions and truth_boxes.max() > 8:
+            raise InputError(
+                f"{self.name}: the boxes look like fractions of the image (normalised), but the "
+                "truth's are in pixels. Pass --box-units fractions, or pixels if they are not."
+            )
+        if self.truth.in_fractions and np.median(boxes[self._sample].max(axis=1, initial=0)) > 8:
+            raise InputError(
+                f"{self.name}: the boxes are in pixels, but the truth's look like fractions of "
+                "the image. Pass --gt-box-units fractions, or give both in the same units."
+            )
+
+    def check_images(self, as_stems: Array) -> None:
+        """`as_stems` is, for each image, the one that its id names when read as a file stem."""
+        image = as_stems[self.detections.image[self._sample]]
+        if evidence := self._far_better(self._hits(self.detections.shapes, self._sample, image)):
+            raise InputError(
+                f"{self.name}: the image ids look like file stems, not the truth's ids: read so, "
+                f"{evidence}. Pass --image-key file_name, or id if they are not."
+            )
+
+    def check_classes(self, given: Array) -> None:
+        classes, category = self.truth.classes, self.detections.category
+        if len(classes) and category.max() < 0 and object in (given.dtype, classes.ids.dtype):
+            raise ClassDoubtError(
+                f"{self.name}: no category of the detections (such as {given[:1].item()!r}) is "
+                f"one of the truth's ({listed(classes.ids, 4)}).",
+                "Pass a --class-map.",
+            )
+        which, objects = self._given_hits
+        actual, rows = self.truth.annotations.category[objects], self._sample[which]
+        as_given = np.unique(objects[category[rows] == actual])
+        n_located = len(np.unique(objects))
+        if given.dtype == object or len(as_given) >= 0.9 * n_located:
+            return
+        for class_map, meaning in self._other_numberings(given[rows], actual):
+            read_so = np.unique(objects[map_classes(given[rows], classes, class_map) == actual])
+            gained, n_lost = np.setdiff1d(read_so, as_given), len(np.setdiff1d(as_given, read_so))
+            if 2 * len(read_so) > n_located and self._convincing(given, class_map, gained, n_lost):
+                fix = (
+                    "a --class-map file"
+                    if isinstance(class_map, dict)
+                    else f"--class-map {class_map}"
+                )
+                raise ClassDoubtError(
+                    f"{self.name}: the category ids look {meaning}: read so, {len(read_so)} "
+                    f"objects of a sample get their own class, against {len(as_given)} as given.",
+                    f"Pass {fix}, or --class-map 0 if the ids are right.",
+                )
+
+    def _other_numberings(self, given: Array, actual: Array) -> Iterator[tuple[ClassMap, str]]:
+        ids = self.truth.classes.ids
+        if ids.dtype != object:
+            shifts, counts = np.unique(ids[actual] - given, return_counts=True)
+            for shift in shifts[np.argsort(-counts, kind="stable")][:2].tolist():
+                if shift:
+                    yield shift, f"shifted by {-shift:+} from the truth's"
+        yield "index", "like positions in the truth's category list, counted from 0"
+        yield "index1", "like positions in the truth's category list, counted from 1"
+        pairs, counts = np.unique(np.column_stack([given, actual]), axis=0, return_counts=True)
+        usual = dict(pairs[np.argsort(counts, kind="stable")].tolist())
+        explained = sum(n for (old, new), n in zip(pairs, counts, strict=True) if usual[old] == new)
+        if len(given) >= max(30, 3 * len(usual)) and explained >= 0.8 * len(given):
+            table = {str(old): str(ids[new]) for old, new in usual.items()}
+            if len(set(table.values())) >= max(3, 0.8 * len(table)):
+                yield dict(table), "like another numbering of the truth's classes"
+
+    def _convincing(self, given: Array, class_map: ClassMap, gained: Array, n_lost: int) -> bool:
+        n_classes = len(np.unique(self.truth.annotations.category[gained]))
+        if isinstance(class_map, dict):
+            return n_classes >= 3 and len(gained) >= 4 * n_lost + 20
+        if n_classes >= 2 and len(gained) >= 4 * n_lost + 8:
+            return True
+        # Little evidence will do if the other reading also explains ids that the truth lacks.
+        explains_all = (map_classes(np.unique(given), self.truth.classes, class_map) >= 0).all()
+        has_unknown = self.detections.category.min() < 0
+        return bool(len(gained) > 4 * n_lost and explains_all and has_unknown)

@@ -1,0 +1,168 @@
+"""Read and check a ground truth."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from vernier_arrow.errors import InputError, UsageError, counted, listed
+from vernier_arrow.kernel.segments import Array
+from vernier_arrow.metrics import AREA_RANGES, Settings
+from vernier_arrow.readers import fields
+from vernier_arrow.readers.boxes import (
+    BoxStyle,
+    box_columns,
+    in_pixels,
+    look_like_corners,
+    look_like_fractions,
+    read_boxes,
+)
+from vernier_arrow.readers.catalogue import Catalogue, read_catalogue
+from vernier_arrow.readers.keypoints import extent, read_keypoints, read_sigmas
+from vernier_arrow.readers.masks import read_masks
+from vernier_arrow.readers.records import Records
+from vernier_arrow.readers.sources import name_of, open_source
+from vernier_arrow.readers.truth import Annotations, Truth
+from vernier_arrow.readers.values import flags, identifiers, numbers
+from vernier_arrow.readers.vocabulary import Vocabulary
+
+_ROLE = "the ground truth"
+_SMALL, _LARGE = AREA_RANGES["medium"]
+
+
+def read_truth(
+    source: Any, settings: Settings, style: BoxStyle, sigmas: Any, notes: list[str]
+) -> Truth:
+    if sigmas is not None and settings.iou_type != "keypoints":
+        raise UsageError("sigmas apply only to keypoints. Add --iou-type keypoints.")
+    skip = () if settings.iou_type == "segm" else fields.MASK
+    catalogue = read_catalogue(
+        open_source(source, _ROLE, fields.IMAGE, skip), name_of(source, _ROLE)
+    )
+    return truth_of(catalogue, settings, style, sigmas, notes)
+
+
+def truth_of(
+    catalogue: Catalogue, settings: Settings, style: BoxStyle, sigmas: Any, notes: list[str]
+) -> Truth:
+    records, sizes = catalogue.objects, catalogue.sizes[catalogue.image]
+    if (scored := records.find("score")) and (numbers(records, scored) < 1).any():
+        notes.append(f"{records.name} has scores. Check that truth and detections are not swapped.")
+    ignore = flags(records, records.find("ignore"))
+    crowd = flags(records, records.find(*fields.CROWD))
+    if flagged := int((ignore & ~crowd).sum()):
+        notes.append(
+            f"{records.name}: {counted(flagged, 'object')} marked 'ignore' need not be found. "
+            "pycocotools does not honour that flag, so its numbers differ."
+        )
+
+    table = None
+    if settings.iou_type == "segm":
+        shapes: dict[str, Any] = {"mask": read_masks(records, sizes)}
+        area = _areas(records, shapes["mask"].area, "mask", notes)
+    elif settings.iou_type == "keypoints":
+        table = _sigma_table(sigmas, catalogue.classes, settings)
+        keypoints = read_keypoints(records, table, catalogue.category)
+        boxes = _boxes(records, sizes, style) if box_columns(records) else extent(keypoints)
+        shapes = {"keypoints": keypoints, "bbox": boxes}
+        area = _areas(records, boxes[:, 2] * boxes[:, 3], "box", notes)
+        ignore |= _without_keypoints(records, keypoints)
+    else:
+        shapes = {"bbox": _boxes(records, sizes, style)}
+        area = _box_areas(records, shapes["bbox"], style, notes)
+
+    annotations = Annotations(
+        _object_ids(records), catalogue.image, catalogue.category, area, crowd, ignore, shapes
+    ).in_cell_order(len(catalogue.classes))
+    return Truth(settings, catalogue.images, catalogue.classes, catalogue.sizes, annotations, table)
+
+
+def _boxes(records: Records, sizes: Array, style: BoxStyle) -> Array:
+    boxes = read_boxes(records, style.format, "--gt-box-format")
+    xywh = in_pixels(boxes.xywh, sizes, records) if style.units == "fractions" else boxes.xywh
+    frame = np.ones_like(sizes) if look_like_fractions(xywh) else sizes
+    if boxes.assumed and look_like_corners(xywh * 1000, frame * 1000):
+        raise InputError(
+            f"{records.name}: the truth's boxes look like two corners (xyxy), not a corner and a "
+            f"size; one is {xywh[0].tolist()}. Pass --gt-box-format xyxy, or xywh if they are not."
+        )
+    return xywh
+
+
+def _box_areas(records: Records, boxes: Array, style: BoxStyle, notes: list[str]) -> Array:
+    if style.units is None and look_like_fractions(boxes):
+        notes.append(
+            f"{records.name}: boxes are in fractions of the image, so the metrics for small, "
+            "medium and large objects are undefined. --gt-box-units fractions scales them."
+        )
+        return np.full(len(boxes), np.nan)
+    return _areas(records, boxes[:, 2] * boxes[:, 3], "box", notes)
+
+
+def _areas(records: Records, of_shape: Array, shape: str, notes: list[str]) -> Array:
+    """The `area` field, except where it is missing or evidently a placeholder."""
+    column = records.find("area")
+    area = numbers(records, column) if column else np.full(records.length, np.nan)
+    derived = ~np.isfinite(area) | (area < 0) | ((area <= 1) & (of_shape > _SMALL))
+    stated = area[~derived]
+    if len(stated) and stated.max() <= 1:
+        derived |= derived.any() or of_shape.max() > 16
+    elif len(stated) >= 10 and not np.ptp(stated) and stated[0] not in (_SMALL, _LARGE):
+        derived |= of_shape.max() > 4 * of_shape.min()
+    if derived.any():
+        notes.append(
+            f"{records.name}: 'area' is missing or a placeholder for "
+            f"{counted(int(derived.sum()), 'object')}, so the {shape}'s own area is used."
+        )
+    return np.where(derived, of_shape, area)
+
+
+def _sigma_table(sigmas: Any, classes: Vocabulary, settings: Settings) -> Array:
+    table = read_sigmas(sigmas, classes)
+    if not settings.use_cats and np.isnan(table).any():
+        raise UsageError("classes with different skeletons cannot be merged. Drop --no-use-cats.")
+    return table
+
+
+def _without_keypoints(records: Records, keypoints: Array) -> Array:
+    labelled = (keypoints[:, :, 2] > 0).sum(axis=1)
+    column = records.find("num_keypoints")
+    stated = numbers(records, column) if column else labelled
+    blank: Array = np.where(np.isnan(stated), labelled, stated) == 0
+    return blank
+
+
+def _object_ids(records: Records) -> Array:
+    """Ids only label the output, so they may repeat. Without usable ones, records count from 1."""
+    column = records.find("id", "annotation_id", "object_id")
+    try:
+        return identifiers(records, column) if column else np.arange(1, records.length + 1)
+    except InputError:
+        return np.arange(1, records.length + 1)
+
+
+def select(truth: Truth, images: Iterable[Any] | None, categories: Iterable[Any] | None) -> Truth:
+    """The truth restricted to some images (ids or file names) and classes (ids or names)."""
+    if images is None and categories is None:
+        return truth
+    return truth.subset(
+        _chosen(images, truth.images, "image"), _chosen(categories, truth.classes, "category")
+    )
+
+
+def _chosen(references: Iterable[Any] | None, known: Vocabulary, what: str) -> Array:
+    if references is None:
+        return np.ones(len(known), bool)
+    items = list(references) if not isinstance(references, str | int) else [references]
+    if not items:
+        raise UsageError(f"the {what} subset is empty. Name at least one, or leave the option out.")
+    texts = np.array([str(item).strip() for item in items], object)
+    index = known.by_id(texts)
+    index = np.where(index >= 0, index, known.by_name(texts))
+    if (index < 0).any():
+        raise InputError(
+            f"the truth has no single {what} {listed(texts[index < 0])}. Use its ids or names."
+        )
+    chosen = np.zeros(len(known), bool)
+    chosen[index] = True
+    return chosen

@@ -1,0 +1,132 @@
+"""Manifests: a key for each image or run, and its value on each axis."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vernier_arrow.errors import InputError, UsageError, listed
+from vernier_arrow.readers import fields
+from vernier_arrow.readers.records import Records, cell_text, plain_name
+from vernier_arrow.readers.sources import Document, as_records, name_of, open_source
+from vernier_arrow.readers.values import texts
+from vernier_arrow.tables import JOINT, OVERALL, UNASSIGNED
+
+_ROLE = "the manifest"
+_KEYS = {
+    "image_id": ("key", *fields.IMAGE, "id"),
+    "result": ("key", "run", "label", "result", "name", *fields.FILE_NAME, *fields.IMAGE_ID),
+}
+Cross = Sequence[str | Sequence[str]] | str | None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    records: Records
+    key_column: str
+    keys: list[str]
+    axes: dict[str, list[str]]  # in the file's order; a blank cell is UNASSIGNED
+
+    def row(self, number: int) -> dict[str, str]:
+        return {axis: values[number] for axis, values in self.axes.items()}
+
+    def rows_by(self, identities: Sequence[Any]) -> dict[Any, int]:
+        """The row of each identity. Rows may repeat, but not disagree."""
+        first: dict[Any, int] = {}
+        for number, identity in enumerate(identities):
+            earlier = first.setdefault(identity, number)
+            if earlier != number and self.row(earlier) != self.row(number):
+                raise self.records.error(
+                    number,
+                    f"key {self.keys[number]!r} conflicts with {self.records.locate(earlier)}, "
+                    "which gives it other values. Keep one of the two.",
+                )
+        return first
+
+
+def read_manifest(source: Any, key_kind: str, notes: list[str]) -> Manifest:
+    name, spellings = name_of(source, _ROLE), _KEYS[key_kind]
+    opened = open_source(source, _ROLE, spellings)
+    records = opened if isinstance(opened, Records) else _of_document(opened, name, key_kind)
+    if not records.length:
+        raise InputError(f"{name} has no rows. Give one for each key.")
+    key = records.require("key column", spellings)
+    # Beside an image's key, its other identifiers would each make a slice per image.
+    others = [records.find(each) for each in (*fields.IMAGE_ID, "file_name")]
+    unused = [key, *(others if key_kind == "image_id" else ())]
+    columns = [c for c in records.without(unused).columns if not c.startswith("__index_level_")]
+    cells = {column: texts(records, column) for column in (key, *columns)}
+    filled = [n for n, row in enumerate(zip(*cells.values(), strict=True)) if any(row)]
+    if blank := [n for n in filled if cells[key][n] is None]:
+        raise records.error(blank[0], f"{key} is blank. Fill it in, or remove the row.")
+
+    # A capitalised key shows that the whole header was restyled; otherwise names stay as given.
+    restyled = key != key.lower()
+    axes = {
+        column.strip().lower() if restyled else column.strip(): [
+            cells[column][n] or UNASSIGNED for n in filled
+        ]
+        for column in columns
+    }
+    _check_axes(axes, len(columns), name, notes)
+    keys = [str(cells[key][n]) for n in filled]
+    located = Records(name, len(filled), {}, lambda row: records.locate(filled[row]))
+    return Manifest(located, key, keys, axes)
+
+
+def _of_document(document: Document, name: str, key_kind: str) -> Records:
+    if document and all(isinstance(axes, Mapping) for axes in document.values()):
+        return Records.from_rows([{**axes, "key": key} for key, axes in document.items()], name)
+    header = {plain_name(key): value for key, value in document.items()}
+    if cell_text(header.get("manifestversion", "1")) != "1":
+        raise InputError(f'{name} has manifest_version {header["manifestversion"]!r}. Use "1".')
+    if header.get("keykind", key_kind) != key_kind:
+        raise UsageError(
+            f"{name} has key_kind {header['keykind']!r}, but {key_kind!r} is needed here: "
+            "'image_id' slices the images of a run, and 'result' groups runs."
+        )
+    return as_records(document, name)
+
+
+def _check_axes(axes: dict[str, list[str]], n_columns: int, name: str, notes: list[str]) -> None:
+    if not axes:
+        raise InputError(f"{name} has keys but no axis. Add a column such as 'weather'.")
+    if len({axis.lower() for axis in axes}) < n_columns:
+        raise InputError(f"{name} has two columns of the same name. Rename or remove one.")
+    for axis, values in axes.items():
+        if axis == OVERALL or JOINT in axis:
+            raise InputError(f"{name}: an axis cannot be named {axis!r}. Rename that column.")
+        spellings: dict[str, str] = {}
+        for value in sorted(set(values)):
+            if (first := spellings.setdefault(value.casefold(), value)) != value:
+                notes.append(
+                    f"{name}: {axis} has both {first!r} and {value!r}, which differ only in "
+                    "letter case and are kept apart. Spell them alike if they are one value."
+                )
+
+
+def find_axis(axes: Sequence[str], name: str, option: str) -> str:
+    for axis in axes:
+        if plain_name(axis) == plain_name(name) and (axis == name or name not in axes):
+            return axis
+    raise UsageError(f"{option}: there is no axis {name!r}. The axes are: {listed(axes)}.")
+
+
+def crossings(cross: Cross, axes: Sequence[str]) -> list[tuple[str, ...]]:
+    """The axes of each joint axis, from `"a,b"`, `["a,b"]`, `[("a", "b")]` or `("a", "b")`."""
+    groups = [cross] if isinstance(cross, str) else list(cross or ())
+    if len(groups) > 1 and all(isinstance(group, str) and "," not in group for group in groups):
+        groups = [",".join(map(str, groups))]
+    found = []
+    for group in groups:
+        names = group.split(",") if isinstance(group, str) else group
+        parts = tuple(find_axis(axes, name.strip(), "--cross") for name in names)
+        if len(set(parts)) < max(len(parts), 2):
+            raise UsageError("--cross needs two or more different axes, such as weather,time.")
+        found.append(parts)
+    return sorted(set(found), key=JOINT.join)
+
+
+def joint_value(values: Sequence[str]) -> str:
+    if any(JOINT in value for value in values):
+        raise InputError(f"values with {JOINT!r} cannot be crossed: {listed(values)}. Rename them.")
+    return UNASSIGNED if UNASSIGNED in values else JOINT.join(values)
