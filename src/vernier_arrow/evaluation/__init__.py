@@ -1,0 +1,1 @@
+"""The evaluator, the streaming evaluator, the scorer and their results."""

@@ -1,0 +1,154 @@
+"""A match table reduced to the tables that users read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.kernel.curves import area_curves
+from vernier_arrow.kernel.lanes import Lanes
+from vernier_arrow.kernel.matches import Matches
+from vernier_arrow.kernel.segments import Array
+from vernier_arrow.kernel.summary import Summary, summarise, summarise_parts
+from vernier_arrow.metrics import AREAS, RECALL_POINTS
+from vernier_arrow.readers.slices import Partition
+from vernier_arrow.readers.truth import Truth
+from vernier_arrow.readers.vocabulary import id_array
+from vernier_arrow.tables import from_numpy
+
+Columns = dict[str, Any]
+OUTCOMES = ("false_positive", "true_positive", "ignored")
+
+
+def summarise_slices(
+    matches: Matches, truth: Truth, partitions: Sequence[Partition], per_class: bool
+) -> list[Summary]:
+    """The overall summary, then that of every slice."""
+    objects, settings = truth.objects, truth.settings
+    summaries = [summarise(matches.tally, objects, settings, per_class)]
+    for each in partitions:
+        summaries += summarise_parts(
+            matches, objects, settings, per_class, each.part, len(each.values)
+        )
+    return summaries
+
+
+def with_overall(truth: Truth, partitions: Sequence[Partition]) -> list[Partition]:
+    return [Partition.whole(truth.images.n_evaluated), *partitions]
+
+
+def slice_columns(
+    summaries: Sequence[Summary], truth: Truth, partitions: Sequence[Partition]
+) -> Columns:
+    every = with_overall(truth, partitions)
+    stats = np.array([summary.stats for summary in summaries])
+    return {
+        "axis": [each.axis for each in every for _ in each.values],
+        "value": [value for each in every for value in each.values],
+        "n_images": np.concatenate([each.n_images for each in every]),
+        "n_detections": np.array([summary.n_detections.sum() for summary in summaries]),
+        "metrics": dict(zip(truth.settings.names, stats.T, strict=True)),
+    }
+
+
+def group_names(truth: Truth) -> list[str]:
+    """What each group is called: its class's name, else its id; `all` when classes are merged."""
+    classes = truth.classes
+    if not truth.settings.use_cats or not classes.n_evaluated:
+        return ["all"]
+    return [classes.names[n] or str(classes.ids[n]) for n in range(classes.n_evaluated)]
+
+
+def class_columns(truth: Truth, group: Array) -> Columns:
+    classes, rows = truth.classes, from_numpy(group)
+    merged = not truth.settings.use_cats or not classes.n_evaluated
+    ids = pa.nulls(1, classes.id_array.type) if merged else classes.id_array
+    return {"category_id": ids.take(rows), "category": pa.array(group_names(truth)).take(rows)}
+
+
+def per_class_columns(
+    summaries: Sequence[Summary], truth: Truth, partitions: Sequence[Partition]
+) -> Columns:
+    slices, n_groups = slice_columns(summaries, truth, partitions), truth.objects.n_groups
+    which = from_numpy(np.repeat(np.arange(len(summaries)), n_groups))
+    values = np.hstack([s.per_group for s in summaries if s.per_group is not None])
+    return {
+        **{name: pa.array(slices[name]).take(which) for name in ("axis", "value")},
+        **class_columns(truth, np.tile(np.arange(n_groups), len(summaries))),
+        "n_objects": np.concatenate([summary.n_objects for summary in summaries]),
+        "n_detections": np.concatenate([summary.n_detections for summary in summaries]),
+        "metrics": dict(zip(truth.settings.names, values, strict=True)),
+    }
+
+
+def reference_outcomes(matches: Matches, truth: Truth) -> Array:
+    """Each row's outcome at IoU 0.5 over all areas, as an index into OUTCOMES."""
+    outcomes, (word, bit) = matches.tally.outcomes, Lanes(truth.settings.iou_thresholds).reference
+    outcome = np.where(matches.tally.areas & 1, 0, 2).astype(np.int8)
+    outcome[outcomes.position[(outcomes.found[word] & bit) != 0]] = 1
+    outcome[outcomes.position[(outcomes.excused[word] & bit) != 0]] = 2
+    return outcome
+
+
+def per_image_columns(matches: Matches, truth: Truth) -> Columns:
+    objects, outcome = truth.objects, reference_outcomes(matches, truth)
+
+    def count(image: Array) -> Array:
+        return np.bincount(image, minlength=objects.n_images)
+
+    n_objects = count(objects.image[(objects.counted & 1).view(bool)])
+    found = count(matches.image[outcome == 1])
+    return {
+        "image_id": truth.images.id_array.slice(0, objects.n_images),
+        "file_name": truth.images.names[: objects.n_images],
+        "n_objects": n_objects,
+        "n_detections": count(matches.image),
+        "tp": found,
+        "fp": count(matches.image[outcome == 0]),
+        "fn": n_objects - found,
+    }
+
+
+def partner_columns(matches: Matches) -> tuple[pa.Array, pa.Array]:
+    """For every row, the object that it matched at IoU 0.5 and their overlap; else null."""
+    outcomes = matches.tally.outcomes
+    partner, iou = np.full(len(matches.row), -1, np.int32), np.zeros(len(matches.row))
+    partner[outcomes.position], iou[outcomes.position] = outcomes.object, outcomes.iou
+    return from_numpy(partner, partner >= 0), from_numpy(iou, partner >= 0)
+
+
+def per_detection_columns(matches: Matches, truth: Truth) -> Columns:
+    partner, iou = partner_columns(matches)
+    columns = {
+        "detection": from_numpy(matches.row),
+        "image_id": truth.images.id_array.take(from_numpy(matches.image)),
+        "category_id": truth.classes.id_array.take(from_numpy(matches.category)),
+        "score": from_numpy(matches.score),
+        "rank": from_numpy(matches.rank),
+        "outcome": pa.array(OUTCOMES).take(from_numpy(reference_outcomes(matches, truth))),
+        "object_id": id_array(truth.annotations.ids).take(partner),
+        "iou": iou,
+    }
+    input_order = from_numpy(np.argsort(matches.row))
+    return {name: values.take(input_order) for name, values in columns.items()}
+
+
+def curve_columns(matches: Matches, truth: Truth) -> Columns:
+    settings, parts = truth.settings, []
+    thresholds = np.array(settings.iou_thresholds)
+    for area in sorted({AREAS.index(metric.area) for metric in settings.metrics}):
+        n_objects = truth.objects.counts(area)
+        curves = area_curves(
+            matches.tally, n_objects, area, len(thresholds), settings.max_dets[-1:]
+        )
+        grid = np.meshgrid(curves.groups, area, thresholds, RECALL_POINTS, indexing="ij")
+        parts.append([each.ravel() for each in (*grid, curves.precision.transpose(2, 0, 1))])
+    group, areas, threshold, recall, precision = map(np.concatenate, zip(*parts, strict=True))
+    return {
+        **class_columns(truth, group),
+        "area": pa.array(AREAS).take(from_numpy(areas)),
+        "iou_threshold": threshold,
+        "recall": recall,
+        "precision": precision,
+    }

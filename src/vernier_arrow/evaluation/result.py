@@ -1,0 +1,99 @@
+"""The result of evaluating one run."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import isnan
+
+import pyarrow as pa
+
+from vernier_arrow.errors import counted
+from vernier_arrow.evaluation import reductions
+from vernier_arrow.kernel.matches import Matches
+from vernier_arrow.kernel.summary import Summary
+from vernier_arrow.kernel.threads import using_threads
+from vernier_arrow.readers.slices import Partition
+from vernier_arrow.readers.truth import Truth
+from vernier_arrow.tables import make_table, settings_metadata
+from vernier_arrow.writers.display import display
+from vernier_arrow.writers.documents import envelope
+from vernier_arrow.writers.text import html_table, summary_text
+
+
+class Result:
+    """One run's metrics. Its tables are reductions of one match table, made when first read.
+
+    Attributes:
+        stats: The overall metrics by name, in pycocotools' order; None where undefined.
+        label: The name by which `aggregate` knows the run.
+        warnings: What deserved a look in the inputs.
+    """
+
+    def __init__(
+        self,
+        truth: Truth,
+        matches: Matches,
+        partitions: Sequence[Partition],
+        label: str | None,
+        warnings: list[str],
+        threads: int | None = None,
+    ) -> None:
+        self.truth, self.matches, self.partitions = truth, matches, partitions
+        self.settings, self.warnings, self._threads = truth.settings, warnings, threads
+        self.label = None if label is None else str(label)
+        self._summaries = self._summarise(per_class=False)
+        values = zip(self.settings.names, self._summaries[0].stats.tolist(), strict=True)
+        self.stats: dict[str, float | None] = {n: None if isnan(v) else v for n, v in values}
+
+    def _summarise(self, per_class: bool) -> list[Summary]:
+        with using_threads(self._threads):
+            return reductions.summarise_slices(self.matches, self.truth, self.partitions, per_class)
+
+    def _table(self, kind: str, columns: reductions.Columns) -> pa.Table:
+        return make_table(kind, columns, label=self.label, **settings_metadata(self.settings))
+
+    @cached_property
+    def slices(self) -> pa.Table:
+        """The overall row, then a row for each image slice."""
+        columns = reductions.slice_columns(self._summaries, self.truth, self.partitions)
+        return self._table("slices", columns)
+
+    @cached_property
+    def per_class(self) -> pa.Table:
+        """A row for each class, overall and in each slice."""
+        summaries = self._summarise(per_class=True)
+        columns = reductions.per_class_columns(summaries, self.truth, self.partitions)
+        return self._table("per_class", columns)
+
+    @cached_property
+    def per_image(self) -> pa.Table:
+        """Each image's true positives, false positives and misses at IoU 0.5."""
+        return self._table("per_image", reductions.per_image_columns(self.matches, self.truth))
+
+    @cached_property
+    def per_detection(self) -> pa.Table:
+        """Each evaluated detection's outcome at IoU 0.5, in input order."""
+        columns = reductions.per_detection_columns(self.matches, self.truth)
+        return self._table("per_detection", columns)
+
+    @cached_property
+    def curves(self) -> pa.Table:
+        """Interpolated precision by class, area range, IoU threshold and recall point."""
+        return self._table("curves", reductions.curve_columns(self.matches, self.truth))
+
+    def to_dict(self) -> dict[str, object]:
+        """vernier's JSON envelope."""
+        return envelope(self.slices, self.settings)
+
+    def summary(self) -> str:
+        """The text that pycocotools prints."""
+        return summary_text(self.slices, self.settings)
+
+    def __repr__(self) -> str:
+        name, value = next(iter(self.stats.items()))
+        label = "" if self.label is None else f" {self.label!r}"
+        shown = "undefined" if value is None else f"{value:.4f}"
+        images = counted(self.truth.images.n_evaluated, "image")
+        return f"<Result{label} {self.settings.iou_type}: {name} {shown} on {images}>"
+
+    def _repr_html_(self) -> str:
+        return html_table(display(self.slices))

@@ -1,0 +1,185 @@
+"""Evaluation inside a training loop: batches in, one result out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.errors import InputError, UsageError, counted
+from vernier_arrow.evaluation.evaluator import Evaluator
+from vernier_arrow.evaluation.result import Result
+from vernier_arrow.kernel.segments import Array
+from vernier_arrow.metrics import make_settings
+from vernier_arrow.readers.boxes import BoxStyle, as_xywh
+from vernier_arrow.readers.records import Records, cell_text
+from vernier_arrow.tables import from_numpy
+
+_Fields = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class _Image:
+    id: str | None
+    predictions: _Fields
+    targets: _Fields
+
+
+class StreamingEvaluator:
+    """Collects torchmetrics-style batches of boxes. `compute` equals evaluating them at once.
+
+    Args:
+        box_format: Of predictions and targets alike.
+        class_map: As for `Evaluator.evaluate`; 0 says that the labels are right as they are.
+        iou_thresholds, max_dets, use_cats: As for `Evaluator`.
+    """
+
+    def __init__(
+        self,
+        *,
+        box_format: str = "xyxy",
+        iou_thresholds: Iterable[float] | float | None = None,
+        max_dets: Iterable[int] | int | None = None,
+        use_cats: bool = True,
+        class_map: Any = None,
+    ) -> None:
+        self.settings = make_settings("bbox", iou_thresholds, max_dets, use_cats)
+        self.box_format, self.class_map = BoxStyle(box_format).format or "xyxy", class_map
+        self._images: dict[object, _Image] = {}
+
+    def update(
+        self,
+        predictions: Sequence[Mapping[str, Any]],
+        targets: Sequence[Mapping[str, Any]],
+        image_ids: Iterable[Any] | None = None,
+    ) -> None:
+        """Add a batch: a dict for each image on either side, paired by position.
+
+        Predictions hold `boxes`, `scores` and `labels`; targets `boxes`, `labels` and optionally
+        `iscrowd`, `area` and `image_id`. An image whose id was seen before counts once.
+        A batch that is refused changes nothing.
+        """
+        if isinstance(predictions, Mapping) or isinstance(targets, Mapping):
+            raise InputError("predictions and targets must be lists, with a dict for each image.")
+        ids = [None] * len(targets) if image_ids is None else list(image_ids)
+        if not len(predictions) == len(targets) == len(ids):
+            raise InputError(
+                f"the batch has {counted(len(predictions), 'prediction')}, "
+                f"{counted(len(targets), 'target')} and {counted(len(ids), 'id')}. "
+                "Give one of each per image."
+            )
+        batch = zip(ids, predictions, targets, strict=True)
+        self._add([self._image(number, *parts) for number, parts in enumerate(batch)])
+
+    def merge(self, other: "StreamingEvaluator") -> Self:
+        """Add the images of another rank's evaluator."""
+        if other.settings != self.settings:
+            raise UsageError("evaluators with different settings cannot be merged.")
+        if other is not self:
+            self._add(list(other._images.values()))
+        return self
+
+    def reset(self) -> None:
+        """Forget every image, for the next epoch."""
+        self._images.clear()
+
+    def compute(self, *, label: str | None = None, manifest: Any = None) -> Result:
+        images = list(self._images.values())
+        if not images:
+            raise InputError("there are no images to evaluate. Call update() first.")
+        ids = pa.array([n if image.id is None else image.id for n, image in enumerate(images)])
+        targets = _table(ids, [image.targets for image in images])
+        predictions = _table(ids, [image.predictions for image in images])
+        labels = np.union1d(targets["labels"], predictions["labels"] if not self.class_map else [])
+        truth = {
+            "images": pa.table({"id": ids}),
+            "categories": pa.table({"id": labels.astype(np.int64)}),
+            "annotations": Records.from_table(targets, "the targets"),
+        }
+        evaluator = Evaluator(truth, **asdict(self.settings), gt_box_format="xywh")
+        return evaluator.evaluate(
+            predictions, label=label, manifest=manifest, box_format="xywh", class_map=self.class_map
+        )
+
+    def _image(
+        self, number: int, given_id: Any, prediction: Mapping[str, Any], target: Mapping[str, Any]
+    ) -> _Image:
+        where = f"image {number} of the batch"
+        found = self._fields(prediction, ("scores",), (), f"the prediction for {where}")
+        wanted = self._fields(target, (), ("iscrowd", "area"), f"the target for {where}")
+        wanted.setdefault("iscrowd", np.zeros(len(wanted["boxes"])))
+        wanted.setdefault("area", wanted["boxes"][:, 2] * wanted["boxes"][:, 3])
+        ids = (given_id, target.get("image_id"), prediction.get("image_id"))
+        image_id = next((each for each in ids if each is not None), None)
+        if hasattr(image_id, "item"):
+            image_id = image_id.item()
+        return _Image(cell_text(image_id), found, wanted)
+
+    def _fields(
+        self, given: Mapping[str, Any], needed: Sequence[str], optional: Sequence[str], where: str
+    ) -> _Fields:
+        fields = {}
+        for name in (
+            "boxes",
+            "labels",
+            *needed,
+            *(n for n in optional if given.get(n) is not None),
+        ):
+            if name not in given:
+                raise InputError(f"{where} has no {name!r}. Add it, empty if there are no boxes.")
+            fields[name] = _copied(given[name], f"{where}: {name}")
+        boxes = fields.pop("boxes")
+        if boxes.size and boxes.shape[1:] != (4,):
+            raise InputError(f"{where}: boxes has the shape {boxes.shape}. Give (n, 4).")
+        boxes = as_xywh(boxes.reshape(-1, 4), self.box_format)
+        if (boxes[:, 2:] < 0).any():
+            raise InputError(
+                f"{where}: a box has a negative size when read as {self.box_format}. "
+                "Correct it, or set box_format."
+            )
+        for name, values in fields.items():
+            if values.size != len(boxes):
+                raise InputError(f"{where} has {len(boxes)} boxes but {values.size} {name}.")
+        if (fields["labels"] % 1).any():
+            raise InputError(f"{where}: labels must be whole numbers.")
+        return {"boxes": boxes, **{name: values.ravel() for name, values in fields.items()}}
+
+    def _add(self, batch: list[_Image]) -> None:
+        first = next(iter(self._images.values()), None)
+        if len({image.id is None for image in (*batch, *([first] if first else ()))}) > 1:
+            raise InputError("some images have an image_id and some do not. Give all or none.")
+        new: dict[object, _Image] = {}
+        for image in batch:
+            key = len(self._images) + len(new) if image.id is None else image.id
+            earlier = self._images.get(key) or new.setdefault(key, image)
+            if not all(np.array_equal(v, image.targets[k]) for k, v in earlier.targets.items()):
+                raise InputError(
+                    f"image {image.id} came before with other targets. Give each image its own id."
+                )
+        self._images.update(new)
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def __repr__(self) -> str:
+        return f"<StreamingEvaluator: {counted(len(self), 'image')}>"
+
+
+def _copied(values: Any, where: str) -> Array:
+    # `tolist` reads a tensor of any dtype, even one that needs gradients, without importing torch.
+    is_tensor = hasattr(values, "tolist") and not isinstance(values, np.ndarray)
+    try:
+        array = np.array(values.tolist() if is_tensor else values, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{where} must be an array of numbers.") from None
+    if not np.isfinite(array).all():
+        raise InputError(f"{where} holds NaN or infinity. Every number must be finite.")
+    return array
+
+
+def _table(ids: pa.Array, images: list[_Fields]) -> pa.Table:
+    columns = {name: np.concatenate([own[name] for own in images]) for name in images[0]}
+    image = np.repeat(np.arange(len(images)), [len(own["boxes"]) for own in images])
+    boxes = pa.FixedSizeListArray.from_arrays(from_numpy(columns.pop("boxes").ravel()), 4)
+    return pa.table({"image_id": ids.take(image), "boxes": boxes, **columns})
