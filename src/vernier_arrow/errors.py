@@ -1,8 +1,11 @@
 """Every error and warning that the package raises. A message gives the problem, then the fix."""
 
+import re
 import warnings
 from collections.abc import Iterable
 from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 class VernierArrowError(ValueError):
@@ -66,6 +69,11 @@ def warn(notes: Iterable[str]) -> None:
     """
     for note in dict.fromkeys(notes):
         warnings.warn(note, InputWarning, stacklevel=3)
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a label cannot drive the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:

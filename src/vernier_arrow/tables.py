@@ -119,7 +119,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "evaluated": _FLAG,
     },
     "study.image_axes": {"image_index": _INDEX, "axes": AXES},
-    "study.classes": {"class_index": _INDEX, **_CLASS, "evaluated": _FLAG},
+    "study.classes": {"class_index": _INDEX, **_CLASS, "evaluated": _FLAG, "shape": SHAPE},
     "study.objects": {
         "object_index": _INDEX,
         "object_id": ID,
@@ -179,7 +179,7 @@ def _column(values: Any, arrow_type: pa.DataType | None) -> pa.Array:
     if arrow_type == _REAL:
         numbers = np.ascontiguousarray(values, np.float64)
         return from_numpy(numbers, valid=~np.isnan(numbers))
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iub":
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iub" and arrow_type is not None:
         return from_numpy(values.astype(arrow_type.to_pandas_dtype(), copy=False))
     return pa.array(values, arrow_type)
 

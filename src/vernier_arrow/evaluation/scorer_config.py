@@ -1,4 +1,4 @@
-"""The average-precision scorer's configuration and manifest."""
+"""The average-precision scorer's configuration."""
 
 from collections.abc import Mapping
 from math import isfinite
@@ -10,6 +10,7 @@ import numpy as np
 from vernier_arrow import limits
 from vernier_arrow.errors import UsageError, listed
 from vernier_arrow.metrics import COCO_CAPS
+from vernier_arrow.readers.files import File, PathLike
 
 _CARRIED = msgspec.Meta(extra_json_schema={"x-aip-param-role": "scoring_metadata"})
 
@@ -49,6 +50,15 @@ def make_config(given: Mapping[str, Any]) -> ScorerConfig:
     except (msgspec.ValidationError, TypeError) as error:
         options = listed(ScorerConfig.__struct_fields__, 9)
         raise UsageError(f"invalid configuration: {error}. The options are {options}.") from None
+
+
+def read_config(path: PathLike) -> dict[str, Any]:
+    file = File.at(path)
+    given = file.json()
+    if not isinstance(given, dict):
+        raise UsageError(f"{file} must hold a JSON object of options.")
+    make_config(given)
+    return given
 
 
 def _from_numpy(value: object) -> object:

@@ -111,7 +111,7 @@ class StreamingEvaluator:
         wanted.setdefault("iscrowd", np.zeros(len(wanted["boxes"])))
         wanted.setdefault("area", wanted["boxes"][:, 2] * wanted["boxes"][:, 3])
         ids = (given_id, target.get("image_id"), prediction.get("image_id"))
-        image_id = next((each for each in ids if each is not None), None)
+        image_id: Any = next((each for each in ids if each is not None), None)
         if hasattr(image_id, "item"):
             image_id = image_id.item()
         return _Image(cell_text(image_id), found, wanted)

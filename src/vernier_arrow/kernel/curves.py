@@ -119,6 +119,6 @@ def _finds_before_of_size(n_objects: int) -> Array:
 
 def points_reached(recall: Array) -> Array:
     """How many of the 101 recall points are at or below each recall."""
-    nearest = (recall * 100 + 0.5).astype(np.int64)
+    nearest: Array = (recall * 100 + 0.5).astype(np.int64)
     nearest += RECALL_POINTS.take(nearest) <= recall
     return nearest

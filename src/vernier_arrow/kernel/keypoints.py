@@ -20,7 +20,7 @@ class KeypointOverlap:
         self._objects, self._keypoints, self._boxes, self._area = objects, keypoints, boxes, area
         self._variance = (sigmas * 2) ** 2
         labelled = keypoints[:, :, 2] > 0
-        self._unlabelled = ~labelled.any(axis=1)
+        self._unlabelled = np.asarray(~labelled.any(axis=1))
         self._compared = np.where(self._unlabelled[:, None], ~np.isnan(sigmas), labelled)
 
     def candidates(

@@ -48,9 +48,9 @@ class Matches:
     rank: Array
     tally: Tally
 
-    def split(self, part_of_image: Array, n_parts: int) -> list[tuple[Array, Tally]]:
-        """The rows and the tally of each part of a partition of the images."""
-        tally, part = self.tally, part_of_image.take(self.image)
+    def split(self, part: Array, n_parts: int) -> list[tuple[Array, Tally]]:
+        """The rows and the tally of each part, given the part of each row."""
+        tally = self.tally
         rows, bounds = group_rows(part, n_parts)
         chosen, chosen_bounds = group_rows(part.take(tally.outcomes.position), n_parts)
         has_outcome = np.zeros(len(part), bool)
@@ -95,7 +95,8 @@ def match_detections(
         columns = (area_bits(detections.area), category, detections.score)
         return [column.take(ranking.row) for column in columns]
 
-    (areas, ranked_category, score), outcomes = side_by_side(reorder, match, size=len(image))
+    columns, outcomes = side_by_side(reorder, match, size=len(image))
+    areas, ranked_category, score = columns
     row = ranking.row if detections.row is None else detections.row.take(ranking.row)
     tally = Tally(ranking.group_offsets, areas, outcomes, ranking.rank.take(outcomes.position))
     return Matches(row, ranking.image, ranked_category, score, ranking.rank, tally)

@@ -92,7 +92,7 @@ def _auction(
     bids: _Bids, reached: Array, objects: Objects, n_detections: int
 ) -> tuple[Array, Array]:
     """The lanes that each bid wins, and the lanes in which each detection is matched."""
-    won = reached & bids.allowed
+    won: Array = reached & bids.allowed
     detection_free = np.full(n_detections, ~np.uint64(0))
     object_free = np.full(len(objects.image), ~np.uint64(0))
     uses_up = np.where(objects.crowd.take(bids.pairs.object), np.uint64(0), ~np.uint64(0))

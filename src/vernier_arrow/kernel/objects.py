@@ -36,7 +36,8 @@ class Objects:
     @cached_property
     def cell(self) -> Array:
         """Each object's cell. Only cells that hold objects are numbered."""
-        return np.cumsum(run_starts(self._keys)) - 1
+        cell: Array = np.cumsum(run_starts(self._keys)) - 1
+        return cell
 
     @cached_property
     def cell_offsets(self) -> Array:

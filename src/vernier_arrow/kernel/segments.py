@@ -67,7 +67,7 @@ def stable_order(keys: Array) -> Array:
     total_bits = int(keys.max(initial=0)).bit_length() + row_bits
     if total_bits > 63:
         return np.argsort(keys, kind="stable")
-    packed = keys.astype(np.uint32 if total_bits <= 32 else np.int64)
+    packed: Array = keys.astype(np.uint32 if total_bits <= 32 else np.int64)
     packed <<= row_bits
     packed |= np.arange(len(keys), dtype=packed.dtype)
     packed.sort()

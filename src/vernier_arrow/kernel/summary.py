@@ -64,5 +64,5 @@ def summarise_parts(
     rows, bounds = group_rows(part_of_image.take(objects.image), n_parts)
     return [
         summarise(tally, objects, settings, per_group, rows[bounds[part] : bounds[part + 1]])
-        for part, (_, tally) in enumerate(matches.split(part_of_image, n_parts))
+        for part, (_, tally) in enumerate(matches.split(part_of_image.take(matches.image), n_parts))
     ]

@@ -1,6 +1,7 @@
 """Which images and classes a ground truth has, in each of the layouts that it may come in."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,7 +103,7 @@ def list_images(records: Records, key: str, repeats: bool) -> tuple[Vocabulary, 
 
 
 def _vocabulary(
-    records: Records, ids: Array, names: list[str | None], of_files: bool
+    records: Records, ids: Array, names: Sequence[str | None], of_files: bool
 ) -> tuple[Vocabulary, Array]:
     unique, first, index = np.unique(ids, return_index=True, return_inverse=True)
     given = np.array(names, object)

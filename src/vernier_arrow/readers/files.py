@@ -71,6 +71,15 @@ class File:
         return KINDS.get(extension, "json")
 
     @property
+    def identity(self) -> tuple[int, int]:
+        """Equal for two paths to one file."""
+        try:
+            status = self.path.stat()
+        except OSError as error:
+            raise self.unreadable(error) from None
+        return status.st_dev, status.st_ino
+
+    @property
     def is_gzipped(self) -> bool:
         return self.path.suffix.lower() == ".gz"
 

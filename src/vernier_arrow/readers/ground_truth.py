@@ -19,7 +19,7 @@ from vernier_arrow.readers.boxes import (
 )
 from vernier_arrow.readers.catalogue import Catalogue, read_catalogue
 from vernier_arrow.readers.keypoints import extent, read_keypoints, read_sigmas
-from vernier_arrow.readers.masks import read_masks
+from vernier_arrow.readers.masks import checked_sizes, read_masks
 from vernier_arrow.readers.records import Records
 from vernier_arrow.readers.sources import name_of, open_source
 from vernier_arrow.readers.truth import Annotations, Truth
@@ -58,6 +58,7 @@ def truth_of(
 
     table = None
     if settings.iou_type == "segm":
+        checked_sizes(records, sizes)  # without them, a run's masks could be of any size
         shapes: dict[str, Any] = {"mask": read_masks(records, sizes)}
         area = _areas(records, shapes["mask"].area, "mask", notes)
     elif settings.iou_type == "keypoints":
@@ -146,11 +147,11 @@ def select(truth: Truth, images: Iterable[Any] | None, categories: Iterable[Any]
     if images is None and categories is None:
         return truth
     return truth.subset(
-        _chosen(images, truth.images, "image"), _chosen(categories, truth.classes, "category")
+        chosen(images, truth.images, "image"), chosen(categories, truth.classes, "category")
     )
 
 
-def _chosen(references: Iterable[Any] | None, known: Vocabulary, what: str) -> Array:
+def chosen(references: Any, known: Vocabulary, what: str) -> Array:
     if references is None:
         return np.ones(len(known), bool)
     items = list(references) if not isinstance(references, str | int) else [references]
@@ -163,6 +164,6 @@ def _chosen(references: Iterable[Any] | None, known: Vocabulary, what: str) -> A
         raise InputError(
             f"the truth has no single {what} {listed(texts[index < 0])}. Use its ids or names."
         )
-    chosen = np.zeros(len(known), bool)
-    chosen[index] = True
-    return chosen
+    mask = np.zeros(len(known), bool)
+    mask[index] = True
+    return mask

@@ -73,4 +73,5 @@ def read_keypoints(records: Records, sigmas: Array, category: Array) -> Array:
 def extent(keypoints: Array) -> Array:
     """The box around each record's keypoints, labelled or not, as pycocotools takes it."""
     low, high = (bound.reduce(keypoints[:, :, :2], axis=1) for bound in (np.fmin, np.fmax))
-    return np.nan_to_num(np.hstack([low, high - low]))
+    box: Array = np.nan_to_num(np.hstack([low, high - low]))
+    return box

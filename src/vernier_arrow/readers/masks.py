@@ -82,7 +82,7 @@ def _form(cell: Any) -> int:
     return 1 if isinstance(cell, list | tuple) and cell else 0
 
 
-def _checked_sizes(records: Records, sizes: Array) -> tuple[Array, Array]:
+def checked_sizes(records: Records, sizes: Array) -> tuple[Array, Array]:
     usable = ((sizes >= 1) & (sizes == np.floor(sizes))).all(axis=1)
     records.refuse(~usable, "a mask needs its image's size. Give a whole width and height.")
     records.refuse(
@@ -93,7 +93,7 @@ def _checked_sizes(records: Records, sizes: Array) -> tuple[Array, Array]:
 
 
 def _polygons(records: Records, sizes: Array) -> Masks:
-    height, width = _checked_sizes(records, sizes)
+    height, width = checked_sizes(records, sizes)
     array = records.array(_COLUMN)
     if not is_list(array.type):
         raise records.error(0, f"{_COLUMN} is of no known form. {_FORMS}")
@@ -133,7 +133,7 @@ def _run_lengths(records: Records, sizes: Array) -> Masks:
             f"{sizes[row, 1]:g} × {sizes[row, 0]:g} (height × width). Resize masks to their images."
         ),
     )
-    height, width = _checked_sizes(records, stated)
+    height, width = checked_sizes(records, stated)
     array = records.array("counts")
     compressed = not is_list(array.type)
     values, offsets = _characters(array, records) if compressed else _counts(array, records)

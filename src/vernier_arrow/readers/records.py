@@ -122,7 +122,7 @@ class Records:
         more = f" (and {counted(others, 'more record')})" if others else ""
         return InputError(f"{self.name}, {self.locate(row)}{more}: {problem}")
 
-    def refuse(self, bad: Array, problem: str | Callable[[int], str]) -> None:
+    def refuse(self, bad: Array | np.bool_, problem: str | Callable[[int], str]) -> None:
         """Raise an error that names the first bad record and counts the rest, if there is one."""
         if bad.any():
             row = int(np.argmax(bad))

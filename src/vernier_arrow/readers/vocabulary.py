@@ -61,7 +61,7 @@ class Vocabulary:
 
     @cached_property
     def ids_as_stems(self) -> Array | None:
-        """For each image, the one whose file is named like its id; None if that is never another."""
+        """For each image, the one whose file is named like its id; None if never another."""
         if self.ids.dtype == object:
             return None
         named = self.by_name(self.ids)

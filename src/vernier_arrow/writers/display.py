@@ -78,8 +78,14 @@ def _robustness(table: pa.Table, for_paper: bool) -> Display:
     if for_paper and "corruption" in keys:
         return Display(_corruptions_across(table, keys), notes)
     columns = [_column(table, name) for name in keys]
+    are_fractions = all(abs(p or 0) <= 1 for p in table["p"].to_pylist())
     for name, heading in (("p", "P"), ("mpc", "mPC"), ("rpc", "rPC")):
-        columns.append(_column(table, name, f"{heading} [%]", percent))
+        in_percent = are_fractions or name == "rpc"
+        columns.append(
+            _column(table, name, f"{heading} [%]", percent)
+            if in_percent
+            else _column(table, name, heading)
+        )
         if f"{name}_low" in table.schema.names:
             columns.append(_interval(table, f"{name}_low", f"{name}_high", percent))
     if table["validation_mpc"].null_count < len(table):

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
+from vernier_arrow.errors import printable
 from vernier_arrow.metrics import Settings
 from vernier_arrow.writers.display import MISSING, Column, Display, plain_display
 from vernier_arrow.writers.documents import stat_of
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -24,11 +24,6 @@ _LATEX = {
     "×": r"$\times$",
     MISSING: "--",
 }
-
-
-def printable(text: str) -> str:
-    """Control characters spelled out, so that a label cannot drive the terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def terminal_text(shown: Display, width: int | None = None) -> str:

@@ -1,0 +1,4 @@
+from vernier_arrow.cli import main
+
+if __name__ == "__main__":
+    main()
