@@ -1,0 +1,1 @@
+"""The stored folder of a sweep: read and write, nothing else."""

@@ -1,0 +1,152 @@
+"""A study, opened for reading."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.errors import InputError, UsageError, counted, listed, warn
+from vernier_arrow.evaluation.result import Result
+from vernier_arrow.kernel.matches import Matches
+from vernier_arrow.readers.files import PathLike
+from vernier_arrow.readers.ground_truth import select
+from vernier_arrow.readers.manifests import Cross, crossings
+from vernier_arrow.readers.slices import ImageAxes, Partition, make_partitions, read_image_axes
+from vernier_arrow.readers.truth import Truth
+from vernier_arrow.study import layout
+from vernier_arrow.study.match_tables import read_matches
+from vernier_arrow.study.names import TRUTH_TABLES, table_path
+from vernier_arrow.study.result_tables import image_axes_from, run_table, runs_from
+from vernier_arrow.study.truth_tables import truth_from
+from vernier_arrow.tables import OVERALL, UNASSIGNED, axes_of
+from vernier_arrow.writers.display import display
+from vernier_arrow.writers.text import html_table
+
+
+def read_stored_truth(folder: Path, header: layout.Header) -> Truth:
+    paths = {name: table_path(folder, name) for name in TRUTH_TABLES}
+    tables = {name: layout.read_table(path, header) for name, path in paths.items()}
+    return truth_from(tables, header.settings)
+
+
+class Study:
+    """The folder that `sweep` writes. Nothing here needs the original files, or changes the folder.
+
+    Args:
+        path: The folder.
+        slices: An image manifest to use in place of the stored one.
+        cross: Axes to combine into joint slices, in place of the stored ones.
+    """
+
+    def __init__(self, path: PathLike, *, slices: Any = None, cross: Cross = None) -> None:
+        self.path = Path(path).expanduser()
+        self.header = layout.read_header(self.path)
+        if not self.header.complete:
+            raise InputError(f"the sweep into {self.path} has not finished. Run it again.")
+        self.settings = self.header.settings
+        self.runs = self._table("runs")
+        self.stored_runs = {run.name: run for run in runs_from(self.runs)}
+        self._is_resliced = slices is not None or bool(cross)
+        if slices is None:
+            self.image_axes: ImageAxes = image_axes_from(self._table("image_axes"))
+        else:
+            notes: list[str] = []
+            self.image_axes = read_image_axes(slices, self.truth.images, notes)
+            warn(notes)
+        kept = self.header.cross if slices is None else ()
+        self.cross = crossings(cross, list(self.image_axes)) if cross else list(kept)
+
+    def _table(self, name: str) -> pa.Table:
+        return layout.read_table(table_path(self.path, name), self.header)
+
+    @cached_property
+    def truth(self) -> Truth:
+        return read_stored_truth(self.path, self.header)
+
+    @cached_property
+    def partitions(self) -> list[Partition]:
+        return make_partitions(self.image_axes, self.cross)
+
+    @property
+    def finished(self) -> list[str]:
+        """The names of the runs that have results."""
+        return [run.name for run in self.stored_runs.values() if run.status == layout.DONE]
+
+    @cached_property
+    def slices(self) -> pa.Table:
+        """A row for each run, overall and in each image slice."""
+        return self._results("slices")
+
+    @cached_property
+    def per_class(self) -> pa.Table:
+        """A row for each run, image slice and class."""
+        return self._results("per_class")
+
+    @cached_property
+    def robustness(self) -> pa.Table:
+        """The stored table of P, mPC and rPC; empty if the runs have no corruptions."""
+        return self._table("robustness")
+
+    @property
+    def summary(self) -> pa.Table:
+        """The robustness table or, without one, each run's overall metrics."""
+        if len(self.robustness):
+            return self.robustness
+        is_overall = [axis == OVERALL for axis in self.slices["axis"].to_pylist()]
+        return self.slices.filter(pa.array(is_overall, pa.bool_())).drop_columns(["axis", "value"])
+
+    def _results(self, kind: str) -> pa.Table:
+        if not self._is_resliced or not self.finished:
+            return self._table(kind)
+        axes = axes_of(self.runs)
+        return pa.concat_tables(
+            run_table(getattr(self.result(name), kind), self.stored_runs[name], axes, self.header)
+            for name in self.finished
+        )
+
+    def matches(self, run: str) -> Matches:
+        stored = self.stored_runs.get(run)
+        if stored is None or stored.status != layout.DONE or stored.matches is None:
+            raise UsageError(f"{self.path} has no finished run {run!r}: {listed(self.finished)}.")
+        return read_matches(self.path / stored.matches, self.header, self.truth)[0]
+
+    def result(self, run: str, *, categories: Iterable[Any] | None = None) -> Result:
+        """One run as `Evaluator.evaluate` gives it, for all classes or for some."""
+        truth, matches = self.truth, self.matches(run)
+        if categories is not None:
+            truth, matches = _of_classes(truth, matches, categories)
+        return Result(truth, matches, self.partitions, run, list(self.stored_runs[run].messages))
+
+    def __repr__(self) -> str:
+        axes = {a: set(self.runs[a].to_pylist()) - {UNASSIGNED} for a in axes_of(self.runs)}
+        sizes = ", ".join(f"{len(values)} × {axis}" for axis, values in axes.items())
+        return f"<Study {self.path}: {counted(len(self.finished), 'run')} ({sizes})>"
+
+    def _repr_html_(self) -> str:
+        return html_table(display(self.summary))
+
+
+def _of_classes(truth: Truth, matches: Matches, categories: Iterable[Any]) -> tuple[Truth, Matches]:
+    if not truth.settings.use_cats:
+        raise UsageError("this study matched regardless of class, so it has no class subsets.")
+    narrow = select(truth, None, categories)
+    index = narrow.classes.by_id(truth.classes.ids)
+    kept = index < narrow.classes.n_evaluated
+    if kept[truth.classes.n_evaluated :].any():
+        raise UsageError("the study was not evaluated on some of these categories.")
+    rows, tally = matches.split(~kept[matches.category], 2)[0]
+    renumbered = np.append(np.cumsum(kept[truth.annotations.category]) - 1, -1).astype(np.int32)
+    outcomes = replace(tally.outcomes, object=renumbered[tally.outcomes.object])
+    offsets = np.append(tally.group_offsets[np.flatnonzero(kept)], len(rows))
+    return narrow, Matches(
+        matches.row[rows],
+        matches.image[rows],
+        index[matches.category[rows]],
+        matches.score[rows],
+        matches.rank[rows],
+        replace(tally, group_offsets=offsets, outcomes=outcomes),
+    )

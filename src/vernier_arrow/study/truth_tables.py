@@ -1,0 +1,113 @@
+"""The truth as a study's images, classes and objects, and back."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.kernel.masks import Masks
+from vernier_arrow.kernel.segments import Array
+from vernier_arrow.metrics import Settings
+from vernier_arrow.readers.truth import Annotations, Truth
+from vernier_arrow.readers.values import flatten, to_numpy
+from vernier_arrow.readers.vocabulary import Vocabulary, id_array
+from vernier_arrow.tables import lists_from_numpy, make_table
+from vernier_arrow.writers.documents import to_json
+
+
+def truth_tables(truth: Truth, **metadata: str) -> dict[str, pa.Table]:
+    images, classes, own = truth.images, truth.classes, truth.annotations
+    columns: dict[str, dict[str, Any]] = {
+        "images": {
+            "image_index": np.arange(len(images)),
+            "image_id": images.id_array,
+            "file_name": images.names,
+            "width": truth.sizes[:, 0],
+            "height": truth.sizes[:, 1],
+            "evaluated": np.arange(len(images)) < images.n_evaluated,
+        },
+        "classes": {
+            "class_index": np.arange(len(classes)),
+            "category_id": classes.id_array,
+            "category": classes.names,
+            "evaluated": np.arange(len(classes)) < classes.n_evaluated,
+            "shape": {} if truth.sigmas is None else {"sigmas": _lists(truth.sigmas)},
+        },
+        "objects": {
+            "object_index": np.arange(len(own.ids)),
+            "object_id": id_array(own.ids),
+            "image_index": own.image,
+            "class_index": own.category,
+            "area": own.area,
+            "iscrowd": own.crowd,
+            "ignore": own.ignore,
+            "shape": {name: _lists(shapes) for name, shapes in own.shapes.items()},
+        },
+    }
+    return {name: make_table(f"study.{name}", each, **metadata) for name, each in columns.items()}
+
+
+def _lists(shapes: Array | Masks) -> pa.Array:
+    if isinstance(shapes, Masks):
+        return lists_from_numpy(shapes.runs, 2 * shapes.offsets)
+    return lists_from_numpy(shapes, np.arange(len(shapes) + 1) * int(np.prod(shapes.shape[1:])))
+
+
+def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> Truth:
+    images, classes, objects = (tables[name] for name in ("images", "classes", "objects"))
+    sizes = np.column_stack([column(images, "width"), column(images, "height")])
+    sigmas, shapes = None, dict[str, Any]()
+    if "sigmas" in classes.schema.names:
+        sigmas = _flat(classes, "sigmas")[0].reshape(len(classes), -1)
+        shapes["keypoints"] = _flat(objects, "keypoints")[0].reshape(-1, sigmas.shape[1], 3)
+    if "bbox" in objects.schema.names:
+        shapes["bbox"] = _flat(objects, "bbox")[0].reshape(-1, 4)
+    if "mask" in objects.schema.names:
+        runs, offsets = _flat(objects, "mask")
+        height = sizes[column(objects, "image_index"), 1]
+        shapes["mask"] = Masks.from_runs(runs.reshape(-1, 2), offsets // 2, height.astype(np.int64))
+    names = ("object_id", "image_index", "class_index", "area", "iscrowd", "ignore")
+    ids, image, category, area, crowd, ignore = (column(objects, name) for name in names)
+    return Truth(
+        settings,
+        _vocabulary(images, "image_id", "file_name"),
+        _vocabulary(classes, "category_id", "category"),
+        sizes,
+        Annotations(ids, image, category, area, crowd, ignore, shapes),
+        sigmas,
+    )
+
+
+def column(table: pa.Table, name: str) -> Array:
+    values = table[name].combine_chunks()
+    return np.array(values.to_pylist(), object) if values.type == pa.string() else to_numpy(values)
+
+
+def _flat(table: pa.Table, name: str) -> tuple[Array, Array]:
+    values, offsets = flatten(table[name].combine_chunks())
+    return to_numpy(values), offsets
+
+
+def _vocabulary(table: pa.Table, ids: str, names: str) -> Vocabulary:
+    n_evaluated = int(column(table, "evaluated").sum())
+    of_files = names == "file_name"
+    return Vocabulary(column(table, ids), table[names].to_pylist(), n_evaluated, of_files)
+
+
+def fingerprint(truth: Truth) -> str:
+    """Of the content, so the same truth saved in another way is still the same.
+
+    Stored studies hold this value: what goes into it must never change.
+    """
+    digest, own = hashlib.sha256(), truth.annotations
+    digest.update(to_json(own.ids.tolist()))
+    for known in (truth.images, truth.classes):
+        digest.update(to_json([known.ids.tolist(), list(known.names), known.n_evaluated]))
+    arrays = [truth.sizes, own.image, own.category, own.area, own.crowd, own.ignore]
+    for _, shapes in sorted(own.shapes.items()):
+        arrays += [shapes.runs, shapes.offsets] if isinstance(shapes, Masks) else [shapes]
+    for array in arrays if truth.sigmas is None else [*arrays, truth.sigmas]:
+        digest.update(np.nan_to_num(array.astype("<f8"), nan=-1.0).tobytes())
+    return digest.hexdigest()
