@@ -1,0 +1,1 @@
+"""Tables in, tables out: aggregate, robustness, compare and hotspots."""
