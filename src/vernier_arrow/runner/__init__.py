@@ -1,0 +1,1 @@
+"""`sweep`: find runs, evaluate them on an executor, fill a study."""

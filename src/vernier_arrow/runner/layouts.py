@@ -1,0 +1,119 @@
+"""A run's axes from its name: by a user's pattern, or by the ways COCO-C folders are laid out."""
+
+import re
+from collections.abc import Mapping
+
+from vernier_arrow.corruptions import CLEAN, FAMILIES, FAMILY_OF, standard_name
+from vernier_arrow.errors import InputError, UsageError, listed
+from vernier_arrow.readers.files import KINDS, split_extension
+
+Axes = dict[str, str]
+CLEAN_AXES = {"corruption": CLEAN, "severity": "0"}
+
+_KNOWN = "|".join(name.replace("_", "[-_ ]") for name in sorted(FAMILY_OF, key=len, reverse=True))
+_PLACE = re.compile(
+    rf"(?<![a-z0-9])(?:(?P<corruption>{_KNOWN})[-_/. ]*(?:severity|sev|level|s)?[-_/=. ]?"
+    rf"0?(?P<severity>\d)(?!\.\d)|{CLEAN}(?:[-_/]0)?)(?![a-z0-9])",
+    re.IGNORECASE,
+)
+_FILLER = re.compile(rf"{_KNOWN}|{'|'.join(FAMILIES)}|[\W\d_]", re.IGNORECASE)
+_FIELD = re.compile(r"(\{[^{}]*\}|\*)")
+
+
+def by_layout(names: list[str]) -> dict[str, Axes]:
+    """The axes of each name that follows a COCO-C layout. Leading folders name the model."""
+    placed: dict[str, Axes] = {}
+    stems = {}
+    for name in names:
+        if found := [*_PLACE.finditer(name)][-1:]:
+            before = name[: found[0].start()]
+            corruption = standard_name(found[0]["corruption"] or CLEAN)
+            folders = before.split("/")[:-1]
+            while folders and standard_name(folders[-1]).lower() in (
+                corruption,
+                FAMILY_OF.get(corruption),
+            ):
+                folders.pop()
+            model = {"model": "/".join(folders)} if folders else {}
+            placed[name] = model | {
+                "corruption": corruption,
+                "severity": found[0]["severity"] or "0",
+            }
+            stems[before.rstrip("-_. ")] = model
+    # Beside `val2017_fog_3`, plain `val2017` is the clean run.
+    return {name: stems[name] | CLEAN_AXES for name in names if name in stems} | placed
+
+
+def check_layout(placed: Mapping[str, Axes]) -> None:
+    """Refuse names whose other words may tell apart what the layout would take for one model."""
+    fix = "Describe the names with --pattern or --manifest, or leave some out with --exclude."
+    first: dict[str | None, tuple[str, str]] = {}
+    for name, axes in placed.items():
+        if axes["corruption"] != CLEAN:
+            words = _FILLER.sub("", _PLACE.sub("", name)).lower()
+            other, other_words = first.setdefault(axes.get("model"), (name, words))
+            if words != other_words:
+                raise InputError(f"{other} and {name} may be of different models. {fix}")
+    if len({"model" in axes for axes in placed.values()}) > 1:
+        loose = [name for name, axes in placed.items() if "model" not in axes]
+        raise InputError(f"some runs are in a model's folder, but not {listed(loose, 3)}. {fix}")
+
+
+class Pattern:
+    """Such as `{model}/{corruption}_{severity}`. A `*` stands for text that means nothing."""
+
+    def __init__(self, text: str) -> None:
+        stem, extension = split_extension(text)
+        self.text = (stem if extension in KINDS else text).replace("\\", "/")
+        parts = [part for part in _FIELD.split(self.text) if part]
+        self.axes = [part[1:-1] for part in parts if _FIELD.fullmatch(part) and part != "*"]
+        if not self.axes or not all(map(str.isidentifier, self.axes)):
+            raise UsageError("a --pattern names axes in braces: {model}/{corruption}_{severity}.")
+        self._forms = [(parts, {}), *((own, CLEAN_AXES) for own in _clean_forms(parts))]
+
+    def axes_of(self, name: str) -> Axes | None:
+        # A known corruption settles where the fields of `faster_rcnn_shot_noise_3` begin and end.
+        for corruption in (f"(?i:{_KNOWN}|{CLEAN})", None):
+            for parts, implied in self._forms:
+                short, long = (_match(parts, name, corruption, how) for how in ("+?", "+"))
+                if short != long:
+                    raise InputError(
+                        f"{name} fits the pattern as {short} and as {long}. Use a --manifest."
+                    )
+                if short is not None:
+                    found = short | implied
+                    return {axis: found[axis] for axis in self.axes}
+        return None
+
+
+def _clean_forms(parts: list[str]) -> list[list[str]]:
+    """The pattern as a clean run is named: `clean` for the corruption, and no severity."""
+    if "{corruption}" not in parts:
+        return []
+    own = [CLEAN if part == "{corruption}" else part for part in parts]
+    if "{severity}" in parts:
+        at = parts.index("{severity}")
+        follows = at > parts.index("{corruption}")
+        joint = at - 1 if follows else at + 1
+        is_text = not _FIELD.fullmatch(parts[joint])
+        own = [part for n, part in enumerate(own) if n != at and not (n == joint and is_text)]
+        own = own[1:] if not follows and at == 1 and "/" not in parts[0] else own
+    fields_after = any(part.startswith("{") for part in own[own.index(CLEAN) :])
+    return [own] if fields_after else [own, own[: own.index(CLEAN) + 1]]
+
+
+def _match(parts: list[str], name: str, corruption: str | None, how: str) -> Axes | None:
+    special = {"corruption": corruption, "severity": r"\d+(?:\.\d+)?|[A-Za-z]+\d*"}
+    expression, seen = "", set()
+    for part in parts:
+        if part == "*" or not _FIELD.fullmatch(part):
+            expression += "[^/]*" if part == "*" else re.escape(part)
+        elif (axis := part[1:-1]) in seen:
+            expression += f"(?P={axis})"
+        else:
+            seen.add(axis)
+            expression += f"(?P<{axis}>{special.get(axis) or '[^/]' + how})"
+    found = re.fullmatch(expression, name)
+    if found and found.groupdict().get("severity", "").lower() in ("noise", "blur"):
+        return None  # the tail of a corruption's name
+    return found.groupdict() if found else None

@@ -1,0 +1,160 @@
+"""Evaluate a folder of runs into a study."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from vernier_arrow.errors import SweepError, UsageError, counted, listed, warn
+from vernier_arrow.evaluation.evaluator import Evaluator
+from vernier_arrow.metrics import as_list
+from vernier_arrow.progress import tracked
+from vernier_arrow.readers.detections import make_reading
+from vernier_arrow.readers.files import File, PathLike, split_extension
+from vernier_arrow.readers.manifests import Cross, crossings
+from vernier_arrow.readers.slices import make_partitions, read_image_axes
+from vernier_arrow.readers.truth import Truth
+from vernier_arrow.runner.collecting import Collector, run_warnings
+from vernier_arrow.runner.discovery import Plan, make_plan
+from vernier_arrow.runner.executors import execute
+from vernier_arrow.runner.worker import Task
+from vernier_arrow.study.layout import DONE, MISSING, Header, StoredRun, read_header
+from vernier_arrow.study.names import is_study
+from vernier_arrow.study.reader import Study, read_stored_truth
+from vernier_arrow.study.result_tables import image_axes_table
+from vernier_arrow.study.truth_tables import fingerprint
+from vernier_arrow.study.writer import open_study
+
+_READING = ("box_format", "box_units", "class_map", "image_key", "skip_unknown_images")
+
+
+def sweep(
+    gt: Any = None,
+    runs: PathLike | None = None,
+    out: PathLike | None = None,
+    *,
+    manifest: Any = None,
+    pattern: str | None = None,
+    exclude: str | Sequence[str] | None = None,
+    slices: Any = None,
+    cross: Cross = None,
+    over: str | Sequence[str] | None = None,
+    allow_incomplete: bool = False,
+    prune: bool = False,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Study:
+    """Evaluate every run under a folder, and store the results. Running it again resumes.
+
+    Args:
+        gt: The ground truth, or an `Evaluator`. An existing study needs none.
+        runs: The folder of detection files. Without it, the study's own runs are summarised anew.
+        out: The study's folder.
+        manifest: A table with a `key` for each run and a column for each axis.
+        pattern: The axes from each run's name, such as "{model}/{corruption}_{severity}".
+        exclude: Globs of files to leave out.
+        slices, cross: An image manifest and its joint axes. By default, those stored stay.
+        over, allow_incomplete: As for `robustness`, for the stored table.
+        prune: Forget the runs whose files are gone. By default they are kept.
+        jobs: Worker processes. By default, one per core if the files are large enough.
+        executor: Any `concurrent.futures.Executor` whose workers share the file system.
+        scheduler: The address of a Dask scheduler.
+        progress: Show a bar on a terminal.
+        **options: Those of `Evaluator`, and those of `evaluate` that say how to read detections.
+
+    Raises:
+        SweepError: Some runs failed. All others are stored, and its `study` holds them.
+    """
+    if out is None:
+        raise UsageError("a sweep needs a folder to write to. Pass --out.")
+    if (jobs is not None) + (executor is not None) + (scheduler is not None) > 1 or (jobs or 0) < 0:
+        raise UsageError("pass only one of --jobs (1 or more), --scheduler and an executor.")
+    folder, notes = Path(out).expanduser().absolute(), list[str]()
+    reading = make_reading(**{name: options.pop(name) for name in _READING if name in options})
+    plan = None
+    if runs is not None:
+        others = (gt, slices, options.get("sigmas"))
+        plan = make_plan(runs, manifest, pattern, as_list(exclude), others, notes)
+        plan.check()
+    elif manifest is not None or pattern is not None or prune:
+        raise UsageError("--manifest, --pattern and --prune describe --runs. Pass that too.")
+    truth, header = _truth(gt, folder, options)
+    image_axes = read_image_axes(slices, truth.images, notes)
+
+    with open_study(folder, header, truth) as writer:
+        if slices is None:
+            image_axes, cross = writer.earlier_image_axes(), cross or writer.header.cross
+        partitions = make_partitions(image_axes, cross)
+        header = msgspec.structs.replace(header, cross=tuple(crossings(cross, list(image_axes))))
+        work, missing = _work(plan, writer.earlier_runs(), prune, notes)
+        tasks = [Task(folder, header, partitions, reading, run, source) for run, source in work]
+        outcomes = tracked(execute(tasks, jobs, executor, scheduler), len(tasks), "Runs", progress)
+        results = Collector(header, [run for run, _ in work], missing)
+
+        def other_tables() -> dict[str, pa.Table]:
+            axes = image_axes_table(image_axes, truth.images.n_evaluated, header)
+            return {"image_axes": axes} | results.tables(as_list(over), allow_incomplete, notes)
+
+        writer.publish(header, results.per_class(outcomes), other_tables)
+    study = Study(out)
+    warn([*run_warnings(study.stored_runs.values()), *notes])
+    if results.problem:
+        raise SweepError(results.problem, study)
+    return study
+
+
+def _truth(gt: Any, folder: Path, options: dict[str, Any]) -> tuple[Truth, Header]:
+    if options and (gt is None or isinstance(gt, Evaluator)):
+        raise UsageError(f"{listed(options)} can be set only together with a ground truth file.")
+    if gt is None:
+        if not is_study(folder):
+            raise UsageError(f"{folder} is not a study yet. Pass --gt and --runs.")
+        header = read_header(folder)
+        return read_stored_truth(folder, header), header
+    evaluator = gt if isinstance(gt, Evaluator) else Evaluator(gt, **options)
+    truth, notes = evaluator.truth, tuple(evaluator.warnings)
+    return truth, Header(
+        settings=truth.settings, truth_fingerprint=fingerprint(truth), warnings=notes
+    )
+
+
+def _work(
+    plan: Plan | None, stored: list[StoredRun], prune: bool, notes: list[str]
+) -> tuple[list[tuple[StoredRun, File | None]], list[StoredRun]]:
+    """The runs to summarise, each with its file if it has one; and those that leave a hole."""
+    if plan is None:
+        if not stored:
+            raise UsageError("the study has no runs yet. Pass --runs.")
+        return [(r, None) for r in stored if r.status == DONE], [
+            r for r in stored if r.status != DONE
+        ]
+    earlier, absent = {run.name: run for run in stored}, dict(plan.absent)
+    work: list[tuple[StoredRun, File | None]] = []
+    for run in plan.runs:
+        matches = earlier.pop(run.name).matches if run.name in earlier else None
+        work.append((StoredRun(run.name, run.axes, DONE, matches), File(run.path)))
+    kept = [r for r in earlier.values() if r.status == DONE and not plan.excludes(r.name)]
+    for gone in [] if prune else kept:
+        keys = [key for key in absent if gone.name in (key, split_extension(key)[0])]
+        keys = keys or [key for key in absent if gone.name.endswith(f"/{key}")]
+        work.append((replace(gone, axes=absent.pop(keys[0]) if keys else gone.axes), None))
+    if kept and not prune:
+        notes.append(
+            f"kept {counted(len(kept), 'run')} whose file is no longer under --runs: "
+            f"{listed(run.name for run in kept)}. Pass --prune to forget such runs."
+        )
+    if plan.skipped:
+        notes.append(f"skipped {counted(len(plan.skipped), 'file')}: {listed(plan.skipped)}.")
+    if absent:
+        notes.append(
+            f"the manifest has {counted(len(absent), 'row')} with no run: {listed(absent)}."
+        )
+    missing = [StoredRun(key, axes, MISSING, None) for key, axes in absent.items()]
+    return sorted(work, key=lambda each: each[0].name), missing

@@ -1,0 +1,100 @@
+"""One run of a sweep, wherever it is executed. Doing it twice does no harm."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+
+import pyarrow as pa
+import xxhash
+
+from vernier_arrow.errors import InputError, VernierArrowError
+from vernier_arrow.evaluation import reductions
+from vernier_arrow.evaluation.evaluator import match_run
+from vernier_arrow.kernel.matches import Matches
+from vernier_arrow.kernel.threads import using_threads
+from vernier_arrow.readers.detections import Reading
+from vernier_arrow.readers.files import File
+from vernier_arrow.readers.slices import Partition
+from vernier_arrow.readers.truth import Truth
+from vernier_arrow.readers.yolo import label_files
+from vernier_arrow.study.layout import DONE, FAILED, Header, StoredRun
+from vernier_arrow.study.match_tables import read_matches, write_matches
+from vernier_arrow.study.names import MATCHES
+from vernier_arrow.study.reader import read_stored_truth
+from vernier_arrow.tables import make_table
+from vernier_arrow.writers.documents import to_json
+
+_preparing = Lock()
+
+
+@dataclass(frozen=True)
+class Task:
+    folder: Path
+    header: Header
+    partitions: list[Partition]
+    reading: Reading
+    run: StoredRun
+    source: File | None  # None for a run of which only the match table is left
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: StoredRun
+    slices: pa.Table | None = None
+    per_class: pa.Table | None = None
+
+
+def failure(task: Task, reason: str) -> Outcome:
+    return Outcome(replace(task.run, status=FAILED, messages=[reason]))
+
+
+def perform(task: Task) -> Outcome:
+    with _preparing:
+        truth = _prepared_truth(task.folder, task.header)
+    try:
+        with using_threads(task.threads):
+            stored, matches, notes = _matches(task, truth)
+            summaries = reductions.summarise_slices(matches, truth, task.partitions, per_class=True)
+    except VernierArrowError as error:
+        return failure(task, str(error))
+    except Exception as error:  # one run must not cost the others, whatever is wrong with it
+        return failure(task, f"{type(error).__name__}: {error}")
+    return Outcome(
+        replace(task.run, status=DONE, matches=stored, messages=notes),
+        make_table("slices", reductions.slice_columns(summaries, truth, task.partitions)),
+        make_table("per_class", reductions.per_class_columns(summaries, truth, task.partitions)),
+    )
+
+
+@lru_cache(maxsize=1)
+def _prepared_truth(folder: Path, header: Header) -> Truth:
+    return read_stored_truth(folder, header).prepared()
+
+
+def _matches(task: Task, truth: Truth) -> tuple[str, Matches, list[str]]:
+    if task.source is None:
+        stored = str(task.run.matches)
+        return stored, *read_matches(task.folder / stored, task.header, truth)
+    source = replace(task.source)  # a copy, so that the task does not keep the file's bytes
+    stored = f"{MATCHES}/{_key(task, source)}.parquet"
+    try:
+        return stored, *read_matches(task.folder / stored, task.header, truth)
+    except InputError:
+        notes: list[str] = []  # not evaluated yet, or damaged since
+    matches = match_run(source, truth, task.reading, notes)
+    notes = [note.replace(str(source), task.run.name, 1) for note in notes]  # a study may move
+    write_matches(task.folder / stored, task.header, task.run.name, matches, notes)
+    return stored, matches, notes
+
+
+def _key(task: Task, source: File) -> str:
+    """A name for the match table that changes with anything that could change its content."""
+    digest = xxhash.xxh3_128(to_json([task.run.name, task.reading, task.header.stamp]))
+    if not source.path.is_dir():
+        digest.update(source.data)
+        return digest.hexdigest()
+    for path in label_files(source.path):
+        digest.update(to_json([path.name, xxhash.xxh3_128_hexdigest(path.read_bytes())]))
+    return digest.hexdigest()
