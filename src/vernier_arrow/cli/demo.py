@@ -1,0 +1,44 @@
+import shlex
+from contextlib import chdir
+from pathlib import Path
+
+import click
+
+from vernier_arrow.cli import options as shared
+
+_COMMANDS = (
+    "eval --gt gt.json --dt runs/baseline/fog/3.json",
+    "sweep --gt gt.json --runs runs --out study --slices images.csv",
+    "aggregate --manifest runs.csv --results study/slices.parquet --baseline clean --metric ap",
+    "compare study --base baseline --candidate augmented --resamples 100",
+    "robustness study --emit text --emit latex=table.tex",
+)
+_REPORT = "report study --out report.html --resamples 100 --title 'Robustness on synthetic data'"
+
+
+@click.command(epilog=shared.example("demo"))
+@click.argument("folder", default="vernier-arrow-demo", type=Path, metavar="[DIR]")
+@click.pass_context
+def demo(context: click.Context, folder: Path) -> None:
+    """Write a small synthetic study into DIR, and run the main commands on it."""
+    from vernier_arrow.demo.files import write_demo
+    from vernier_arrow.report.page import can_report
+
+    click.echo(
+        f"Writing to {folder}: three models under COCO-C's corruptions. All data are synthetic."
+    )
+    write_demo(folder.expanduser())
+    root = context.find_root()
+    assert isinstance(root.command, click.Group)
+    with chdir(folder.expanduser()):
+        click.echo(f"\n$ cd {shlex.quote(str(folder))}")
+        for command in (*_COMMANDS, *([_REPORT] if can_report() else [])):
+            click.secho(f"\n$ vernier-arrow {command}", bold=True)
+            name, *arguments = shlex.split(command)
+            verb = root.command.commands[name]
+            with verb.make_context(name, arguments, root) as own:
+                verb.invoke(own)
+    if can_report():
+        click.echo(f"\nOpen {folder / 'report.html'} in a browser.")
+    else:
+        click.echo('\nFor the HTML report, install the extra: pip install ".[report]"')

@@ -1,0 +1,101 @@
+"""Where a verb's results go. Checked before the work, and written together after it."""
+
+import shutil
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vernier_arrow.cli.options import FORMATS
+from vernier_arrow.errors import InputWarning, UsageError, listed
+from vernier_arrow.writers.atomic import write_files
+
+_EXTENSIONS = {
+    ".txt": "text",
+    ".md": "markdown",
+    ".tex": "latex",
+    **{f".{name}": name for name in ("json", "csv", "parquet", "arrow")},
+}
+Special = Mapping[str, Callable[[int | None], bytes]]
+
+
+@dataclass(frozen=True)
+class Target:
+    format: str
+    path: Path | None  # None is stdout
+    table: str | None = None  # None is the verb's main table
+
+
+def hush(quiet: bool) -> None:
+    if quiet:
+        warnings.simplefilter("ignore", InputWarning)
+
+
+def refuse_inputs(paths: Iterable[Path], inputs: Iterable[Any]) -> None:
+    """An input may be a folder, such as a study, whose own files must stay too."""
+    from vernier_arrow.study.names import is_study_file
+
+    read = [Path(given).expanduser() for given in inputs if isinstance(given, str | Path)]
+    for path in paths:
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder. Name a file to write.")
+        is_input = path.is_file() and any(each.exists() and path.samefile(each) for each in read)
+        if is_input or is_study_file(path):
+            raise UsageError(f"{path} is an input, and is not overwritten. Choose another path.")
+
+
+class Output:
+    def __init__(
+        self, emit: Sequence[str], quiet: bool, inputs: Iterable[Any], save: Sequence[str] = ()
+    ) -> None:
+        hush(quiet)
+        self.targets = [*map(_emitted, emit or ["text"]), *map(_saved, save)]
+        places = [target.path and target.path.resolve() for target in self.targets]
+        if len(set(places)) < len(places):
+            raise UsageError("two outputs go to one place. Give each its own FORMAT=PATH.")
+        self.paths = [target.path for target in self.targets if target.path]
+        refuse_inputs(self.paths, inputs)
+
+    def write(
+        self, table: Any, special: Special | None = None, others: Callable[[str], Any] | None = None
+    ) -> None:
+        """`special` renders some formats of the main table; `others` gives a table by name."""
+        from vernier_arrow.writers.formats import render
+
+        def content(target: Target) -> bytes:
+            on_screen = target.path is None and sys.stdout.isatty()
+            width = shutil.get_terminal_size().columns if on_screen else None
+            if target.table and others:
+                return render(others(target.table), target.format, width)
+            if special and target.format in special:
+                return special[target.format](width)
+            return render(table, target.format, width)
+
+        contents = {target.path: content(target) for target in self.targets}
+        write_files({path: data for path, data in contents.items() if path})
+        if None in contents:
+            sys.stdout.flush()
+            sys.stdout.buffer.write(contents[None])
+            sys.stdout.buffer.flush()
+
+
+def _emitted(text: str) -> Target:
+    name, has_path, path = text.partition("=")
+    name = name.strip().lower()
+    if name not in FORMATS or (has_path and not path):
+        raise UsageError(f"--emit {text} is not FORMAT[=PATH]. The formats are {listed(FORMATS)}.")
+    if path not in ("", "-"):
+        return Target(name, Path(path).expanduser())
+    if name in ("parquet", "arrow") and sys.stdout.isatty():
+        raise UsageError(f"{name} is not for a terminal. Use --emit {name}=PATH.")
+    return Target(name, None)
+
+
+def _saved(text: str) -> Target:
+    table, _, path = text.partition("=")
+    if Path(path).suffix.lower() not in _EXTENSIONS:
+        raise UsageError(f"--save {text} is not TABLE=PATH ending in {listed(_EXTENSIONS)}.")
+    name = table.strip().replace("-", "_")
+    return Target(_EXTENSIONS[Path(path).suffix.lower()], Path(path).expanduser(), name)

@@ -1,0 +1,1 @@
+"""Synthetic data for `vernier-arrow demo`."""

@@ -1,0 +1,61 @@
+"""Write a report."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from vernier_arrow.analysis.bootstrap import Sampling
+from vernier_arrow.errors import UsageError, warn
+from vernier_arrow.metrics import as_list
+from vernier_arrow.readers.files import PathLike
+from vernier_arrow.writers.atomic import write_files
+
+
+def can_report() -> bool:
+    return all(map(find_spec, ("altair", "jinja2", "vl_convert")))
+
+
+def write_report(
+    source: Any,
+    out: PathLike,
+    *,
+    title: str | None = None,
+    figures: PathLike | None = None,
+    metric: str | None = None,
+    over: str | Sequence[str] | None = None,
+    allow_incomplete: bool = False,
+    resamples: int = 200,
+    confidence: float = 0.95,
+    seed: int = 0,
+    cluster: str | None = None,
+    progress: bool = False,
+) -> Path:
+    """One HTML file that works offline.
+
+    Args:
+        source: A study, a table with a row per run, an aggregate, or a single result.
+        out: The file to write.
+        title: The page's heading.
+        figures: A folder in which each figure is also saved as SVG and PNG.
+        metric, over, allow_incomplete: As for `robustness`.
+        resamples: For a study's differences and hotspots; 0 leaves those sections out.
+        confidence, seed, cluster, progress: As for `compare`.
+    """
+    if not can_report():
+        raise UsageError('reports need the extra "report". Install it: pip install ".[report]"')
+    from vernier_arrow.report import rendering, sources
+
+    path, notes = Path(out).expanduser(), list[str]()
+    sampling = Sampling(resamples, confidence, seed, cluster, progress) if resamples else None
+    content = sources.content_of(
+        source, as_list(metric)[:1], as_list(over), allow_incomplete, sampling, notes
+    )
+    files = {path: rendering.page(content, title, notes)}
+    if figures is not None:
+        files |= {
+            Path(figures).expanduser() / name: data for name, data in rendering.images(content)
+        }
+    write_files(files)
+    warn(notes)
+    return path
