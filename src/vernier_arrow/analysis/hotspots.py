@@ -1,6 +1,7 @@
 """Where a corruption hurts more than it does overall: classes and image slices, by evidence."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -141,8 +142,10 @@ def _measure(cells: _Cells, clean: Array, corrupted: Array) -> dict[str, Array]:
     # that of a share among so many objects.
     variance = max(float(overall[0, 0] * (1 - overall[0, 0])), _LEAST_VARIANCE)
     floor = np.sqrt(share(np.array(variance), cells.n_objects))
-    tail = cells.bootstrap.sampling.tail
-    margin = np.maximum(own.error, floor) * [t_quantile(tail, n - 1) for n in cells.n_units]
+    low, high = replace(own, error=np.maximum(own.error, floor)).bounds(
+        cells.bootstrap.sampling.tail
+    )
+    least = np.minimum(shortfall.estimate, shortfall.corrected)
     return {
         "n_objects": cells.n_objects,
         "n_units": cells.n_units,
@@ -150,9 +153,9 @@ def _measure(cells: _Cells, clean: Array, corrupted: Array) -> dict[str, Array]:
         "corrupted": corrupted[0],
         "retained": retained[0],
         "overall_retained": np.broadcast_to(overall[0], len(floor)),
-        "low": np.maximum(retained[0] - own.bias - margin, 0),
-        "high": retained[0] - own.bias + margin,
-        "evidence": (shortfall.estimate - shortfall.bias) / np.maximum(shortfall.error, floor),
+        "low": np.maximum(retained[0] + low, 0),
+        "high": retained[0] + high,
+        "evidence": least / np.maximum(shortfall.error, floor),
     }
 
 

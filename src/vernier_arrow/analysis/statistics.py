@@ -12,6 +12,9 @@ import numpy as np
 from vernier_arrow.kernel.segments import Array
 
 _NORMAL = NormalDist()
+# AP is too high where a class has few objects, and that bias falls only slowly with their number.
+# So resampling shows just a part of it. docs/compare.md has the coverage that this factor gives.
+_BIAS_FACTOR = 4
 
 
 @dataclass(frozen=True)
@@ -22,15 +25,19 @@ class Spread:
     scores: Array  # (resamples, ...) deviations in standard errors; 0 where undefined
     n_units: Array
 
-    def bounds(self, tail: float | Array) -> tuple[Array, Array]:
-        """The interval that leaves `tail` outside on each side.
+    @property
+    def corrected(self) -> Array:
+        corrected: Array = self.estimate - _BIAS_FACTOR * self.bias
+        return corrected
 
-        AP is biased upward on few images, and its resamples are biased again by a little less.
-        So the interval reaches from the estimate to the estimate less its bias, and a margin on.
+    def bounds(self, tail: float | Array) -> tuple[Array, Array]:
+        """From the estimate to its corrected value, and a margin of `tail` beyond each.
+
+        The correction is itself uncertain, so the interval is stretched by it and not shifted.
         """
         margin = self.error * np.vectorize(t_quantile, [float])(tail, self.n_units - 1)
-        corrected = self.estimate - self.bias
-        return corrected - margin, corrected + margin
+        ends = self.estimate, self.corrected
+        return np.minimum(*ends) - margin, np.maximum(*ends) + margin
 
 
 def spread_of(draws: Array, n_units: Array) -> Spread:

@@ -22,11 +22,13 @@ def aggregate(
     results: tuple[str, ...], more: tuple[str, ...], emit: list[str], quiet: bool, **options: Any
 ) -> None:
     """Means and baseline ratios over runs, for each value of each axis."""
+    import pyarrow as pa
+
     import vernier_arrow as va
 
     output = Output(emit, quiet, [options["manifest"]])
     paths = result_paths([*results, *more], output)
-    output.write(va.aggregate(paths, **shared.given(options)))
+    output.write(pa.table(va.aggregate(paths, **shared.given(options))))
 
 
 def result_paths(patterns: list[str], output: Output) -> list[str]:

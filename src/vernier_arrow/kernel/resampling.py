@@ -27,6 +27,7 @@ from vernier_arrow.kernel.segments import (
 from vernier_arrow.metrics import AREAS, RECALL_POINTS, Metric, Settings
 
 _ELEMENTS_PER_BATCH = 1 << 17
+_BALANCED_BLOCK = 100
 
 
 @dataclass(frozen=True)
@@ -170,9 +171,16 @@ def _at_thresholds(events: Events, thresholds: slice) -> Events:
 
 
 def draw_weights(n_units: int, n_resamples: int, seed: int) -> Array:
-    """(resamples, units): how often each unit is drawn when as many are drawn with replacement."""
+    """(resamples, units): how often each unit is drawn when as many are drawn with replacement.
+
+    The draws are balanced: over all resamples, every unit comes up equally often. That keeps
+    chance out of the estimate of bias.
+    """
     generator = np.random.default_rng(seed)
     weights = np.empty((n_resamples, n_units), np.uint8)
-    for row in weights:
-        row[:] = np.bincount(generator.integers(n_units, size=n_units), minlength=n_units)
+    for block in np.array_split(weights, max(n_resamples // _BALANCED_BLOCK, 1)):
+        drawn = np.tile(np.arange(n_units, dtype=np.int32), len(block))
+        generator.shuffle(drawn)
+        for row, own in zip(block, drawn.reshape(block.shape), strict=True):
+            row[:] = np.bincount(own, minlength=n_units)
     return weights

@@ -85,40 +85,48 @@ def _label_room(labels: Sequence[str], most: int) -> int:
 
 def heatmap(name: str, caption: str, rows: Sequence[Row], scale: Scale) -> Figure:
     """Rows of model, group, corruption and value."""
-    own = _prepared(rows, "model", "group", "corruption")
+    own = _prepared(rows, "group")
     return Figure(name, caption, own, partial(_heatmap, own, scale))
 
 
 def _heatmap(rows: list[Row], scale: Scale, width: int) -> Any:
+    """A block for each group: side by side or, on a phone, transposed and one below the other."""
     models, corruptions = _ordered(rows, "model"), _ordered(rows, "corruption")
     top, is_wide = max(row["value"] for row in rows), width == WIDE
-    across, down = ("corruption", "model") if is_wide else ("model", "corruption")
-    room = _label_room(models if is_wide else corruptions, 220 if is_wide else 120)
-    step = min(
-        (width - room - (60 if is_wide else 0)) // len(corruptions if is_wide else models), 52
-    )
+    room = _label_room(models, 220) + 40 if is_wide else _label_room(corruptions, 120)
+    step = max(min((width - room) // len(corruptions if is_wide else models), 52), 16)
     plain: dict[str, Any] = {"title": None, "ticks": False, "labelPadding": 6, "labelLimit": 220}
-    slanted = alt.Axis(labelAngle=-40 if is_wide else -90, **plain)
-    base = alt.Chart().encode(
-        x=alt.X(f"{across}:N", sort=_by(across), axis=slanted),
-        y=alt.Y(f"{down}:N", sort=_by(down), axis=alt.Axis(minExtent=room, **plain)),
-        tooltip=_tooltip(rows, scale, corruption="corruption"),
-    )
-    shades = alt.Scale(scheme="viridis", domain=[0, top])
-    cells = base.mark_rect(stroke="white").encode(alt.Color("value:Q", scale=shades, legend=None))
-    numbers = base.mark_text(fontSize=12 if step >= 34 else 10).encode(
-        text=alt.Text("value:Q", format=".1f" if step >= 30 else ".0f"),
-        color=alt.condition(alt.datum.value > 0.55 * top, alt.value("black"), alt.value("white")),
-    )
-    layers = alt.layer(cells, numbers, data=_DATA).properties(
-        width=alt.Step(max(step, 16)), height=alt.Step(30 if is_wide else 22)
-    )
-    if is_wide:
-        columns = alt.Column("group:N", sort=_by("group"))
-        return layers.facet(column=columns, spacing=8).resolve_scale(x="independent")
-    header = alt.Header(labelOrient="top", labelAnchor="start", labelAngle=0, labelPadding=2)
-    rows_of = alt.Row("group:N", sort=_by("group"), header=header)
-    return layers.facet(row=rows_of, spacing=6).resolve_scale(y="independent")
+    shades = alt.Color("value:Q", scale=alt.Scale(scheme="viridis", domain=[0, top]), legend=None)
+    ink = alt.condition(alt.datum.value > 0.55 * top, alt.value("black"), alt.value("white"))
+    text = alt.Text("value:Q", format=".1f" if step >= 30 else ".0f")
+
+    def block(number: int, group: str) -> Any:
+        own = _ordered([row for row in rows if row["group"] == group], "corruption")
+        by_model = alt.Axis(**plain) if is_wide else alt.Axis(labelAngle=-90, orient="top", **plain)
+        model: dict[str, Any] = {
+            "scale": alt.Scale(domain=models),
+            "axis": None if number else by_model,
+        }
+        axis = alt.Axis(labelAngle=-40 if is_wide else 0, **plain)
+        corruption: dict[str, Any] = {"scale": alt.Scale(domain=own), "axis": axis}
+        base = alt.Chart().encode(
+            x=alt.X("corruption:N", **corruption) if is_wide else alt.X("model:N", **model),
+            y=alt.Y("model:N", **model) if is_wide else alt.Y("corruption:N", **corruption),
+            tooltip=_tooltip(rows, scale, corruption="corruption"),
+        )
+        cells = base.mark_rect(stroke="white").encode(color=shades)
+        numbers = base.mark_text(fontSize=12 if step >= 34 else 10).encode(text=text, color=ink)
+        side: Any = "middle" if is_wide else "start"
+        title = alt.Title(group if number else "", anchor=side, frame="group", fontSize=13)
+        return (
+            alt.layer(cells, numbers, title=title)
+            .transform_filter(alt.datum.group_order == number)
+            .properties(width=alt.Step(step), height=alt.Step(30 if is_wide else 22))
+        )
+
+    blocks = [block(number, group) for number, group in enumerate(_ordered(rows, "group"))]
+    join = alt.hconcat if is_wide else alt.vconcat
+    return join(*blocks, data=_DATA, bounds="flush", spacing=8 if is_wide else 30)
 
 
 def lines(
@@ -162,19 +170,24 @@ def dots(name: str, caption: str, rows: Sequence[Row], scale: Scale, palette: Pa
 
 
 def _dots(rows: list[Row], scale: Scale, palette: Palette, width: int) -> Any:
-    panels, room = _ordered(rows, "panel"), _label_room(_ordered(rows, "label"), width // 2)
+    panels, labels, models = (_ordered(rows, field) for field in ("panel", "label", "model"))
+    room, pitch = _label_room(labels, width // 2), 22 + 3 * len(models)
     columns = min(len(panels), 2) if width == WIDE else 1
-    axis = alt.Axis(title=None, grid=True, ticks=False, labelPadding=8, labelLimit=width // 2)
+    axis = alt.Axis(
+        title=None, grid=True, ticks=False, tickBand="extent", labelPadding=8, labelLimit=width // 2
+    )
     chart = (
         alt.Chart(_DATA)
         .mark_point(filled=True, size=70, opacity=0.9)
         .encode(
             x=alt.X("value:Q", title=scale.label, axis=alt.Axis(tickCount=5)),
             y=alt.Y("label:N", sort=_by("label"), axis=axis),
+            # A little apart, so that models with equal values do not hide each other.
+            yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models, paddingOuter=1.2)),
             tooltip=_tooltip(rows, scale, label="of"),
-            **_models(rows, palette, width - room),
+            **_models(rows, palette, width),
         )
-        .properties(width=min((width - room) // columns - 24, 560), height=alt.Step(24))
+        .properties(width=min((width - room) // columns - 24, 560), height=pitch * len(labels))
     )
     if panels == [""]:
         return chart

@@ -69,7 +69,8 @@ def make_fields(
     at = next((n for n, axis in enumerate(grid.axes) if plain_name(axis) == "task"), None)
 
     def best_first(model: Model) -> float:
-        return -np.nan_to_num(model.mean(runs.values[metric][:, 0], grid.pairs), nan=-np.inf).item()
+        mpc = float(model.mean(runs.values[metric][:, 0], grid.pairs))
+        return np.inf if isnan(mpc) else -mpc
 
     tasks: dict[str, dict[str, Model]] = {}
     for model in sorted(grid.models, key=best_first):
@@ -111,7 +112,7 @@ def _answer(field: Field) -> str:
     kept = (
         "" if isnan(scores["rpc"]) else f" It keeps {percent(scores['rpc'])}% of its clean score."
     )
-    return f"{opening}{name} {claim} {_shown(field, scores['mpc'])}.{kept}"
+    return f"{opening}“{name}” {claim} {_shown(field, scores['mpc'])}.{kept}"
 
 
 def _shown(field: Field, value: float) -> str:
@@ -141,7 +142,7 @@ def _ranking(field: Field) -> Figure:
         }
         for name, m in field.models.items()
     ]
-    labels = field.labels("ranking", "The solid bar is mPC; the pale one reaches to P.")
+    labels = field.labels("ranking", "Solid: mPC. Pale: P.")
     return charts.ranking(*labels, rows, field.scale, field.palette)
 
 

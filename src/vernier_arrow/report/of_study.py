@@ -84,7 +84,7 @@ def _add_resampled(
         return
     first = gaps[0]
     size = "is real" if first["real"] else "is within what chance gives on these images"
-    content.answer[0] += f" Its lead over {first['behind']} {size}."
+    content.answer[0] += f" Its lead over “{first['behind']}” {size}."
     bounds = [f"{percent(row['low'], '+')} to {percent(row['high'], '+')}" for row in gaps]
     columns = [
         Column("Models", [f"{row['ahead']} over {row['behind']}" for row in gaps], False),
@@ -130,13 +130,13 @@ def _hotspots(fields: list[Field], cells: list[Row], sampling: Sampling) -> Sect
         return Section("Hotspots", "No class or image slice loses clearly more than the rest.")
     rows = [cell for _, cell in shown]
     places = [f"{c['corruption'].replace('_', ' ')} × {slice_label(c['value'])}" for c in rows]
-    bounds = [f"{percent(cell['low'])} to {percent(cell['high'])}" for cell in rows]
+    bounds = [f"{100 * cell['low']:.0f}–{100 * cell['high']:.0f}" for cell in rows]
     columns = [
         Column("Model", [name for name, _ in shown], False),
         Column("Where", places, False),
         Column("Keeps [%]", [percent(cell["retained"]) for cell in rows], True),
-        Column("Overall [%]", [percent(cell["overall_retained"]) for cell in rows], True),
         Column(f"{100 * sampling.confidence:g}% interval", bounds, True),
+        Column("Overall [%]", [percent(cell["overall_retained"]) for cell in rows], True),
         Column("Objects", [f"{cell['n_objects']:,}" for cell in rows], True),
     ]
     colours = [fields[0].palette.colour(name) for name, _ in shown]

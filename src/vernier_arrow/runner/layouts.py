@@ -16,7 +16,12 @@ _PLACE = re.compile(
     rf"0?(?P<severity>\d)(?!\.\d)|{CLEAN}(?:[-_/]0)?)(?![a-z0-9])",
     re.IGNORECASE,
 )
-_FILLER = re.compile(rf"{_KNOWN}|{'|'.join(FAMILIES)}|[\W\d_]", re.IGNORECASE)
+# Words that do not tell one model from another.
+_FILLER = {
+    *(word for name in (*FAMILY_OF, *FAMILIES) for word in name.split("_")),
+    *("result", "prediction", "pred", "detection", "det", "dt", "output", "out", "run", "label"),
+    *("coco", "instance", "val", "test", "inference", "bbox", "boxe", "segm", "keypoint", "c"),
+}
 _FIELD = re.compile(r"(\{[^{}]*\}|\*)")
 
 
@@ -47,10 +52,11 @@ def by_layout(names: list[str]) -> dict[str, Axes]:
 def check_layout(placed: Mapping[str, Axes]) -> None:
     """Refuse names whose other words may tell apart what the layout would take for one model."""
     fix = "Describe the names with --pattern or --manifest, or leave some out with --exclude."
-    first: dict[str | None, tuple[str, str]] = {}
+    first: dict[str | None, tuple[str, set[str]]] = {}
     for name, axes in placed.items():
         if axes["corruption"] != CLEAN:
-            words = _FILLER.sub("", _PLACE.sub("", name)).lower()
+            spelled = re.findall(r"[^\W\d_]+", _PLACE.sub("", name).lower())
+            words = {word for word in spelled if not {word, word.removesuffix("s")} & _FILLER}
             other, other_words = first.setdefault(axes.get("model"), (name, words))
             if words != other_words:
                 raise InputError(f"{other} and {name} may be of different models. {fix}")

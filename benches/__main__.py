@@ -1,0 +1,47 @@
+"""Run the benchmarks: all of them, or those named."""
+
+import argparse
+import platform
+import warnings
+from functools import partial
+from importlib.metadata import version
+
+import psutil
+
+import vernier_arrow as va
+from benches import analysis, boxes, masks, peers
+
+BENCHMARKS = {
+    **{name: partial(boxes.in_memory, name) for name in ("coco", "many", "dense")},
+    "eval": boxes.one_eval,
+    "slices": boxes.slices,
+    "growth": boxes.growth,
+    "crowded": boxes.one_crowded_image,
+    "aggregate": analysis.aggregate,
+    "bootstrap": analysis.bootstrap,
+    "masks": masks.masks,
+    **{f"sweep-{kind}": partial(boxes.sweep, kind) for kind in ("parquet", "json")},
+    "long-sweep": boxes.long_sweep,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benches", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--pycocotools", action="store_true", help="also time it, once; it is slow")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"unknown benchmarks: {', '.join(unknown)}")
+    rivals = (*peers.FAST, *(["pycocotools"] if arguments.pycocotools else []))
+    memory = psutil.virtual_memory().total / 2**30
+    print(
+        f"{platform.machine()}, {psutil.cpu_count()} cores, {memory:.0f} GiB, Python {platform.python_version()}"
+    )
+    print(", ".join(f"{name} {version(name)}" for name in ("numpy", "pyarrow", "polars", *rivals)))
+    warnings.simplefilter("ignore", va.InputWarning)
+    for name in arguments.names or BENCHMARKS:
+        BENCHMARKS[name](rivals)
+
+
+if __name__ == "__main__":
+    main()

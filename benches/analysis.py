@@ -1,0 +1,63 @@
+"""Aggregating many documents, and the bootstrap."""
+
+import contextlib
+import io
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import vernier_arrow as va
+from benches import peers
+from benches.measuring import OURS, in_turn, report
+from benches.population import Sample
+from benches.workloads import Workload
+
+
+def aggregate(_):
+    import vernier
+
+    sample, random = Sample(200, seed=0), np.random.default_rng(0)
+    axes = {image: {"light": str(image % 4)} for image in range(sample.n_images)}
+    document = sample.evaluator().evaluate(sample.detect(), manifest=axes).to_dict()
+    assert len(document["slices"]) == 5
+    manifest = {f"run{n}": {"model": str(n % 7), "weather": str(n % 20)} for n in range(10_000)}
+    with TemporaryDirectory() as folder:
+        paths = [str(Path(folder, f"{label}.json")) for label in manifest]
+        for label, path in zip(manifest, paths, strict=True):
+            # vernier takes the first slice for the run, so that gets the same value.
+            value = random.random()
+            document["overall"]["lines"][0]["value"] = document["slices"][0]["lines"][0][
+                "value"
+            ] = value
+            Path(path).write_text(json.dumps(document | {"label": label}, separators=(",", ":")))
+
+        def call(module):
+            return lambda: module.aggregate(paths, manifest, baseline="0")["ap"].to_pylist()
+
+        measured = in_turn({OURS: call(va), "vernier": call(vernier)}, 5)
+    report("aggregate 10,000 documents", measured)
+
+
+def bootstrap(_):
+    """Two runs each. Ours gives AP alone; hotcoco always gives all twelve metrics."""
+    import hotcoco
+
+    workload = Workload("coco")
+    gt, tables = workload.truth_file(), [workload.run(number) for number in (0, 1)]
+    evaluator, truth = va.Evaluator(gt), hotcoco.COCO(str(gt))
+    results = [evaluator.evaluate(table) for table in tables]
+    theirs = [hotcoco.COCOeval(truth, truth.loadRes(peers.as_rows(t)), "bbox") for t in tables]
+    with contextlib.redirect_stdout(io.StringIO()):
+        for evaluation in theirs:
+            evaluation.evaluate()
+    counts = {OURS: 1000, "hotcoco": 100}
+    contenders = {
+        OURS: lambda: va.compare(*results, resamples=counts[OURS]),
+        "hotcoco": lambda: hotcoco.compare(*theirs, n_bootstrap=counts["hotcoco"]),
+    }
+    measured = in_turn(contenders, 3)
+    for name, own in measured.items():
+        own.seconds *= 1000 / (2 * counts[name])
+    report("bootstrap, per 1,000 resamples of one run", measured, agree=False)

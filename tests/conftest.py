@@ -1,0 +1,58 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from helpers import quietly, small_runs, small_truth
+
+import vernier_arrow as va
+from vernier_arrow.cli import run
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "data").is_dir():
+        pytest.skip("the reference data in ../shared is absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def coco100(shared):
+    return shared / "data" / "coco100"
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsysbinary, tmp_path, monkeypatch):
+    """Runs a command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        capsysbinary.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return Finished(status, *(text.decode() for text in capsysbinary.readouterr()))
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    """Two models, two corruptions at two severities, and an image axis. Not to be changed."""
+    folder = tmp_path_factory.mktemp("shared-study")
+    gt = small_truth(folder)
+    small_runs(folder)
+    with quietly():
+        return va.sweep(gt, folder / "runs", folder / "study", slices=folder / "images.csv")
