@@ -88,6 +88,12 @@ def test_rpc_is_null_for_a_useless_baseline(base):
     assert found["fog"]["ap__rpc"] is found["clean"]["ap__rpc"] is None
 
 
+def test_division_is_exact():
+    for value in (random.Random(seed).random() for seed in range(30)):
+        found = cells([document("clean", ap=value), document("fog", ap=0.3)], baseline="clean")
+        assert (found["clean"]["ap__rpc"], found["fog"]["ap__rpc"]) == (1, 0.3 / value)
+
+
 def test_the_baseline_is_looked_up_on_each_axis():
     manifest = {
         "a": {"weather": "clean", "lens": "dirty", "model": "m"},

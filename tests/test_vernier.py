@@ -53,6 +53,7 @@ def test_its_slices_need_a_slice_to_be_named(ours):
 
 def test_its_shifted_keypoint_columns_get_their_own_names():
     gt, found = random_people(0)
+    found = [row | {"bbox": [0, 0, 50, 50]} for row in found]
     axes = {image["id"]: {"place": "here"} for image in gt["images"]}
     theirs, expected = (
         by_vernier(gt, found, axes, iou=Keypoints()),

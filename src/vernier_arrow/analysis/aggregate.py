@@ -13,6 +13,7 @@ from vernier_arrow.analysis.joining import (
     differences,
     join_runs,
 )
+from vernier_arrow.analysis.statistics import share
 from vernier_arrow.errors import InputError, counted, listed, warn
 from vernier_arrow.metrics import as_list
 from vernier_arrow.readers.manifests import Cross, crossings, joint_value
@@ -115,19 +116,21 @@ def _means(cells: pl.DataFrame, wide: pl.DataFrame) -> pl.DataFrame:
     # polars' own mean varies in its last bits. A running sum of sorted values does not.
     totals = [pl.col(name).drop_nulls().sort().cum_sum().last() for name in wide.columns]
     counts = [pl.col(name).count().alias(f"n{name}") for name in wide.columns]
-    return (
-        cells.join(wide.with_row_index("run"), on="run")
-        .group_by("axis", "value")
-        .agg(*totals, *counts, n_runs=pl.len())
-        .with_columns((pl.col(name) / pl.col(f"n{name}")).fill_nan(None) for name in wide.columns)
-    )
+    grouped = cells.join(wide.with_row_index("run"), on="run").group_by("axis", "value")
+    sums = grouped.agg(*totals, *counts, n_runs=pl.len())
+    return sums.with_columns(_divided(sums[name], sums[f"n{name}"]) for name in wide.columns)
 
 
 def _with_ratios(means: pl.DataFrame, names: list[str], baseline: str) -> pl.DataFrame:
-    def ratio(name: str) -> pl.Expr:
-        base = pl.col(f"{name}_base")
-        share = pl.col(name) / base
-        return pl.when(base.is_finite() & share.is_finite()).then(share).alias(name + RPC)
-
     bases = means.filter(pl.col("value") == pl.lit(baseline)).select("axis", *names)
-    return means.join(bases, on="axis", how="left", suffix="_base").with_columns(map(ratio, names))
+    both = means.join(bases, on="axis", how="left", suffix="_base")
+    ratios = (_divided(both[name], both[f"{name}_base"]).alias(name + RPC) for name in names)
+    return both.with_columns(ratios).with_columns(
+        pl.when(pl.col(f"{name}_base").is_finite() & pl.col(name + RPC).is_finite()).then(name + RPC)
+        for name in names
+    )
+
+
+def _divided(top: pl.Series, bottom: pl.Series) -> pl.Series:
+    """polars multiplies by the reciprocal of a column that holds one value, so x / x may miss 1."""
+    return pl.Series(top.name, share(top.to_numpy(), bottom.to_numpy()), nan_to_null=True)

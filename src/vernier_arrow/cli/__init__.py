@@ -3,7 +3,6 @@
 Verbs import the numeric libraries only when they run, so that `--help` answers at once.
 """
 
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -23,6 +22,7 @@ from vernier_arrow.cli.robustness import robustness
 from vernier_arrow.cli.score import score
 from vernier_arrow.cli.sweep import sweep
 from vernier_arrow.errors import InputWarning, VernierArrowError, printable
+from vernier_arrow.startup import start_lean
 
 
 @click.group(
@@ -59,8 +59,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    # Nothing here multiplies matrices, and starting BLAS threads slows every command.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    start_lean()
     sys.exit(run(sys.argv[1:]))
 
 

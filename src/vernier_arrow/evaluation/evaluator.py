@@ -8,6 +8,7 @@ import numpy as np
 from vernier_arrow.errors import UsageError, counted, warn
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.kernel.matches import Matches, match_detections
+from vernier_arrow.kernel.segments import run_starts
 from vernier_arrow.kernel.threads import using_threads
 from vernier_arrow.metrics import make_settings
 from vernier_arrow.readers.boxes import BoxStyle
@@ -118,7 +119,7 @@ def match_run(source: Any, truth: Truth, reading: Reading, notes: list[str]) -> 
     expected = np.zeros(truth.objects.n_images, bool)
     expected[truth.objects.image] = True
     n_expected = int(expected.sum())
-    expected[detections.image] = False
+    expected[detections.image[run_starts(detections.image)]] = False
     if (n_blank := int(expected.sum())) > _MANY_BLANK_IMAGES * n_expected:
         notes.append(
             f"{name}: {n_blank:,} of {counted(n_expected, 'image')} with objects have no "

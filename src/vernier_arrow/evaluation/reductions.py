@@ -11,6 +11,7 @@ from vernier_arrow.kernel.lanes import Lanes
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.kernel.segments import Array
 from vernier_arrow.kernel.summary import Summary, summarise, summarise_parts
+from vernier_arrow.kernel.threads import in_parallel
 from vernier_arrow.metrics import AREAS, RECALL_POINTS
 from vernier_arrow.readers.slices import Partition
 from vernier_arrow.readers.truth import Truth
@@ -26,12 +27,17 @@ def summarise_slices(
 ) -> list[Summary]:
     """The overall summary, then that of every slice."""
     objects, settings = truth.objects, truth.settings
-    summaries = [summarise(matches.tally, objects, settings, per_class)]
-    for each in partitions:
-        summaries += summarise_parts(
-            matches, objects, settings, per_class, each.part, len(each.values)
-        )
-    return summaries
+
+    def of(each: Partition | None) -> list[Summary]:
+        if each is None:
+            return [summarise(matches.tally, objects, settings, per_class)]
+        return summarise_parts(matches, objects, settings, per_class, each.part, len(each.values))
+
+    if not partitions:
+        return of(None)
+    # The crossings come last and take longest, so they are started first.
+    found = list(in_parallel(of, [*partitions[::-1], None], size=len(matches.row)))
+    return [summary for own in found[::-1] for summary in own]
 
 
 def with_overall(truth: Truth, partitions: Sequence[Partition]) -> list[Partition]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vernier_arrow.kernel.objects import Objects
-from vernier_arrow.kernel.pairs import whole_cells
+from vernier_arrow.kernel.pairs import Candidates, whole_cells
 from vernier_arrow.kernel.segments import Array, offsets_of, reduce_lists, stable_order
 
 _STRIPS = 32
@@ -24,7 +24,8 @@ def box_intersection(first: Array, second: Array) -> Array:
 def ratio(shared: Array, detection_area: Array, object_area: Array, crowd: Array) -> Array:
     """Intersection over union, or over the detection's own area against a crowd."""
     union = np.where(crowd, detection_area, detection_area + object_area - shared)
-    iou: Array = np.divide(shared, union, out=np.zeros(len(shared)), where=shared > 0)
+    union += shared == 0  # zero over anything is zero, and this keeps it from being zero over zero
+    iou: Array = shared / union
     return iou
 
 
@@ -49,6 +50,8 @@ class BoxOverlap:
         self._scale = np.divide(_STRIPS, width, out=np.zeros(len(width)), where=divisible)
         (strip,) = self._strips(objects.cell, boxes[:, 0] + boxes[:, 2] / 2)
         self._listing = stable_order(strip)
+        self._y = (boxes[:, 1] + boxes[:, 3] / 2).take(self._listing)
+        self._slack = np.where(divisible, 0, np.inf)
         sizes = np.bincount(strip, minlength=len(width) * _STRIPS)
         self._strip_offsets = offsets_of(sizes).astype(np.int32)
 
@@ -59,17 +62,20 @@ class BoxOverlap:
 
     def candidates(
         self, shapes: Array, rows: Array, cell: Array, floor: float
-    ) -> tuple[Array, Array, Array]:
+    ) -> Candidates:
         if floor < 1e-6:
             return whole_cells(self._objects, cell)
         boxes = shapes.take(rows, axis=0)
-        centre = boxes[:, 0] + boxes[:, 2] / 2
-        # IoU >= t needs a shared width of t times the wider box's, which bounds how far apart
+        # IoU >= t needs a shared side of t times the longer of the two, which bounds how far apart
         # the centres are. The small terms cover rounding.
-        reach = boxes[:, 2] * ((1 - floor) * max(1, 0.5 / floor) + 1e-6) + np.abs(centre) * 1e-8
-        low, high = self._strips(cell, centre - reach, centre + reach)
+        leeway = (1 - floor) * max(1, 0.5 / floor) + 1e-6
+        x, y = (boxes[:, axis] + boxes[:, axis + 2] / 2 for axis in (0, 1))
+        x_reach, y_reach = (boxes[:, n] * leeway + np.abs(c) * 1e-8 for n, c in ((2, x), (3, y)))
+        y_reach += self._slack.take(cell)
+        low, high = self._strips(cell, x - x_reach, x + x_reach)
         first = self._strip_offsets.take(low)
-        return self._listing, first, self._strip_offsets.take(high + 1) - first
+        count = self._strip_offsets.take(high + 1) - first
+        return Candidates(self._listing, first, count, (self._y, y, y_reach))
 
     def measure(self, shapes: Array, rows: Array, objects: Array, floor: float) -> Array:
         crowd = self._objects.crowd.take(objects)

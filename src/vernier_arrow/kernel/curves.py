@@ -7,7 +7,7 @@ import numpy as np
 
 from vernier_arrow.kernel.lanes import of_area, unpack
 from vernier_arrow.kernel.matches import Tally
-from vernier_arrow.kernel.segments import Array, offsets_of
+from vernier_arrow.kernel.segments import Array, count_before, offsets_of
 from vernier_arrow.metrics import RECALL_POINTS
 
 EPSILON = np.spacing(1)
@@ -73,24 +73,24 @@ def area_curves(
     envelope = np.append(best_from_here_on(precision, n_found), 0.0)
 
     wanted = _finds_before(n_objects[groups])
-    place = wanted + by_curve(offsets[:-1])[:, None, :]
-    place[place >= by_curve(offsets[1:])[:, None, :]] = len(found)
+    at_points = envelope.take(wanted + by_curve(offsets[:-1])[:, None, :], mode="clip")
+    at_points *= wanted < by_curve(n_found)[:, None, :]  # zero at a recall that is never reached
 
     recall = {caps[-1]: by_curve(n_found) / n_objects[groups]}
     for cap in caps[:-1]:
         within = np.flatnonzero(events.found & (events.rank < cap))
         n_within = np.diff(np.searchsorted(within, events.curve_offsets))
         recall[cap] = by_curve(n_within) / n_objects[groups]
-    return Curves(groups, envelope.take(place), recall)
+    return Curves(groups, at_points, recall)
 
 
 def _judged(tally: Tally, events: Events, found: Array, n_found: Array) -> Array:
     """True plus false positives, up to and including each true positive on its curve."""
-    in_range, corrections = offsets_of(events.in_range), offsets_of(events.correction.ravel())
+    corrections = offsets_of(events.correction.ravel())
     at_start = corrections[events.curve_offsets[:-1]].reshape(len(events.found), -1)
-    at_start += in_range[tally.group_offsets[:-1]]
+    at_start += count_before(events.in_range, tally.group_offsets[:-1])
     running = corrections[1:].reshape(events.found.shape)
-    running += in_range.take(events.position + 1)
+    running += count_before(events.in_range, events.position + 1)
     judged: Array = running.ravel().take(found) - np.repeat(at_start.ravel(), n_found)
     return judged
 

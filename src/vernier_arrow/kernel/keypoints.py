@@ -3,7 +3,7 @@
 import numpy as np
 
 from vernier_arrow.kernel.objects import Objects
-from vernier_arrow.kernel.pairs import whole_cells
+from vernier_arrow.kernel.pairs import Candidates, whole_cells
 from vernier_arrow.kernel.segments import Array
 
 # Divided as pycocotools divides them: typing 0.026 would differ in the last bit.
@@ -25,7 +25,7 @@ class KeypointOverlap:
 
     def candidates(
         self, shapes: Array, rows: Array, cell: Array, floor: float
-    ) -> tuple[Array, Array, Array]:
+    ) -> Candidates:
         return whole_cells(self._objects, cell)
 
     def measure(self, shapes: Array, rows: Array, objects: Array, floor: float) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from vernier_arrow.kernel.boxes import box_intersection, ratio
 from vernier_arrow.kernel.objects import Objects
-from vernier_arrow.kernel.pairs import whole_cells
+from vernier_arrow.kernel.pairs import Candidates, whole_cells
 from vernier_arrow.kernel.segments import (
     Array,
     blocks,
@@ -78,7 +78,7 @@ class MaskOverlap:
 
     def candidates(
         self, shapes: Masks, rows: Array, cell: Array, floor: float
-    ) -> tuple[Array, Array, Array]:
+    ) -> Candidates:
         return whole_cells(self._objects, cell)
 
     def measure(self, shapes: Masks, rows: Array, objects: Array, floor: float) -> Array:

@@ -75,11 +75,11 @@ def match_detections(
 ) -> Matches:
     lanes, image, category = Lanes(settings.iou_thresholds), detections.image, detections.category
     group = category if settings.use_cats else np.zeros_like(category)
-    ranking, pairs = side_by_side(
+    pairs, ranking = side_by_side(
+        lambda: find_pairs(overlap, detections.shapes, objects.cells_of(image, group), lanes.floor),
         lambda: rank_detections(
             image, category, group, detections.score, objects.n_groups, settings.max_dets[-1]
         ),
-        lambda: find_pairs(overlap, detections.shapes, objects.cells_of(image, group), lanes.floor),
         size=len(image),
     )
 
@@ -92,8 +92,9 @@ def match_detections(
         return match_pairs(ranked, objects, lanes)
 
     def reorder() -> list[Array]:
-        columns = (area_bits(detections.area), category, detections.score)
-        return [column.take(ranking.row) for column in columns]
+        classes = ranking.group if settings.use_cats else category.take(ranking.row)
+        areas = area_bits(detections.area).take(ranking.row)
+        return [areas, classes, detections.score.take(ranking.row)]
 
     columns, outcomes = side_by_side(reorder, match, size=len(image))
     areas, ranked_category, score = columns

@@ -9,7 +9,7 @@ from vernier_arrow.kernel.lanes import Lanes, lanes_of_areas
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Pairs, check_pair_count
 from vernier_arrow.kernel.ranking import descending_order
-from vernier_arrow.kernel.segments import Array, offsets_of, place_in_run, run_starts, stable_order
+from vernier_arrow.kernel.segments import Array, offsets_of, place_after, run_starts, stable_order
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _schedule(pairs: Pairs, is_first: Array, objects: Objects) -> _Bids:
 
     cell = objects.cell.take(pairs.object.take(source))
     order = stable_order(cell * n_pairs + pairs.detection.take(source))
-    turn = place_in_run(cell.take(order))
+    turn = place_after(run_starts(cell.take(order)))
     check_pair_count(int(turn.max(initial=0)) // 2, limits.PAIRS_IN_CELL)
     order = order.take(stable_order(turn))
     rounds = offsets_of(np.bincount(turn)).tolist()

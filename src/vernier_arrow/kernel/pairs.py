@@ -8,28 +8,52 @@ import numpy as np
 from vernier_arrow import limits
 from vernier_arrow.errors import InputError
 from vernier_arrow.kernel.objects import Objects
-from vernier_arrow.kernel.segments import Array, blocks, ranges
+from vernier_arrow.kernel.segments import Array, blocks, offsets_of, owners
 
 _PAIRS_PER_BLOCK = 1 << 16
 _DETECTIONS_PER_BLOCK = 1 << 16
 
 
+@dataclass(frozen=True)
+class Candidates:
+    """The objects that each detection could match: `listing[first : first + count]`.
+
+    With a window, only those of them whose `position` is within `reach` of its `centre`.
+    """
+
+    listing: Array
+    first: Array
+    count: Array
+    window: tuple[Array, Array, Array] | None = None  # position, centre, reach
+
+    def pairs(self, block: slice) -> tuple[Array, Array]:
+        count = self.count[block]
+        detection = owners(count)
+        slot = (self.first[block] - offsets_of(count)[:-1]).take(detection)
+        slot += np.arange(len(slot))
+        if self.window is not None:
+            position, centre, reach = self.window
+            distance = position.take(slot)
+            distance -= centre[block].take(detection)
+            near = np.flatnonzero(np.abs(distance, out=distance) <= reach[block].take(detection))
+            detection, slot = detection.take(near), slot.take(near)
+        return detection, self.listing.take(slot)
+
+
 class Overlap(Protocol):
     """The truth's shapes, prepared for comparison. `shapes` are the detections' of that kind."""
 
-    def candidates(
-        self, shapes: Any, rows: Array, cell: Array, floor: float
-    ) -> tuple[Array, Array, Array]:
-        """Which objects each detection could match: `listing[first : first + count]`."""
+    def candidates(self, shapes: Any, rows: Array, cell: Array, floor: float) -> Candidates:
+        """Every object whose overlap with a detection could reach `floor`."""
 
     def measure(self, shapes: Any, rows: Array, objects: Array, floor: float) -> Array:
         """The overlap of each pair. One that is below `floor` may be given as zero."""
 
 
-def whole_cells(objects: Objects, cell: Array) -> tuple[Array, Array, Array]:
+def whole_cells(objects: Objects, cell: Array) -> Candidates:
     """Candidates for shapes without a spatial index: every object of the cell."""
     first = objects.cell_offsets[cell]
-    return np.arange(len(objects.image)), first, objects.cell_offsets[cell + 1] - first
+    return Candidates(np.arange(len(objects.image)), first, objects.cell_offsets[cell + 1] - first)
 
 
 @dataclass(frozen=True)
@@ -48,16 +72,15 @@ def find_pairs(overlap: Overlap, shapes: Any, cell: Array, floor: float) -> Pair
     searches = []
     for start in range(0, len(cell), _DETECTIONS_PER_BLOCK):
         rows = np.flatnonzero(cell[start : start + _DETECTIONS_PER_BLOCK] >= 0) + start
-        listing, first, count = overlap.candidates(shapes, rows, cell.take(rows), floor)
-        searches.append((rows, listing, first, count))
-    examined = sum(int(count.sum()) for *_, count in searches)
+        searches.append((rows, overlap.candidates(shapes, rows, cell.take(rows), floor)))
+    examined = sum(int(candidates.count.sum()) for _, candidates in searches)
     check_pair_count(examined, limits.PAIRS_KEPT if floor == 0 else limits.PAIRS_EXAMINED)
 
     found, total = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))], 0
-    for rows, listing, first, count in searches:
-        for block in blocks(count, _PAIRS_PER_BLOCK):
-            detection = np.repeat(rows[block], count[block])
-            objects = listing.take(ranges(first[block], count[block]))
+    for rows, candidates in searches:
+        for block in blocks(candidates.count, _PAIRS_PER_BLOCK):
+            which, objects = candidates.pairs(block)
+            detection = rows[block].take(which)
             iou = overlap.measure(shapes, detection, objects, floor)
             kept = np.flatnonzero(iou >= floor)
             found.append((detection.take(kept), objects.take(kept), iou.take(kept)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vernier_arrow.kernel.segments import Array, place_in_run, run_starts, stable_order
+from vernier_arrow.kernel.segments import Array, place_after, run_starts, stable_order
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Ranking:
 
     row: Array  # the input row at each position
     image: Array
+    group: Array
     group_offsets: Array
     rank: Array  # 0 for the best of its (image, group) cell
 
@@ -37,16 +38,14 @@ def rank_detections(
         row, rank = row[kept], rank[kept]
         ranked_image, ranked_group = ranked_image[kept], ranked_group[kept]
     bounds = np.arange(n_groups + 1, dtype=ranked_group.dtype)
-    return Ranking(row, ranked_image, np.searchsorted(ranked_group, bounds), rank)
+    return Ranking(row, ranked_image, ranked_group, np.searchsorted(ranked_group, bounds), rank)
 
 
 def _rank_in_cell(image: Array, group: Array) -> Array:
     by_cell = stable_order(image)
-    cell = image.astype(np.int64)
-    cell *= int(group.max(initial=0)) + 1
-    cell += group
+    starts = run_starts(image.take(by_cell)) | run_starts(group.take(by_cell))
     rank = np.empty(len(image), np.int32)
-    rank[by_cell] = place_in_run(cell.take(by_cell))
+    rank[by_cell] = place_after(starts)
     return rank
 
 

@@ -44,9 +44,13 @@ class _Sums:
     sign: Array | None = None
 
     def of(self, weights: Array) -> Array:
-        terms = weights.take(self.image, axis=1)
-        running = offsets_of(terms if self.sign is None else terms * self.sign)
-        sums = running.take(self.stops, axis=1)
+        running = np.empty((len(weights), len(self.image) + 1), np.int32)
+        running[:, 0], terms = 0, running[:, 1:]
+        weights.take(self.image, axis=1, out=terms, mode="clip")
+        if self.sign is not None:
+            terms *= self.sign
+        np.cumsum(terms, axis=1, out=terms)
+        sums = running.take(self.stops, axis=1, mode="clip")
         sums -= np.repeat(running.take(self.starts, axis=1), self.lengths, axis=1)
         return sums
 
@@ -112,7 +116,7 @@ def _find_peaks(events: Events, image: Array, group_offsets: Array) -> _Peaks:
         np.searchsorted(corrected, events.curve_offsets[:-1]),
         n_corrected[peaks],
         lengths,
-        sign.astype(np.int64),
+        sign.astype(np.int32),
     )
     true_positives = _Sums(image[row], found_offsets[:-1], peaks + 1, lengths)
     return _Peaks(offsets, group, true_positives, in_range, corrections)
@@ -155,7 +159,7 @@ def resample_groups(
     size = len(image) + len(wanted) + events.found.size + len(events.curve_offsets)
     step = batch_size or max(_ELEMENTS_PER_BATCH // size, 1)
     for start in range(0, len(weights), step):
-        batch = weights[start : start + step].astype(np.int64)
+        batch = weights[start : start + step].astype(np.int32)
         n_objects = census.of(batch)
         by_curve = measure(batch, np.maximum(n_objects, 1.0))
         means = by_curve.reshape(len(batch), -1, objects.n_groups).mean(axis=1)

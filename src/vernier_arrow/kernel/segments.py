@@ -12,9 +12,20 @@ Array = npt.NDArray[Any]
 
 def offsets_of(lengths: Array) -> Array:
     """Running totals along the last axis, after a leading zero."""
-    offsets = np.zeros((*lengths.shape[:-1], lengths.shape[-1] + 1), np.int64)
+    offsets = np.empty((*lengths.shape[:-1], lengths.shape[-1] + 1), np.int64)
+    offsets[..., 0] = 0
     np.cumsum(lengths, axis=-1, out=offsets[..., 1:])
     return offsets
+
+
+def count_before(flags: Array, positions: Array) -> Array:
+    """`offsets_of(flags)[positions]`, but counting 64 flags at a time."""
+    words = np.zeros(len(flags) // 64 + 1, "<u8")
+    words.view(np.uint8)[: (len(flags) + 7) // 8] = np.packbits(flags, bitorder="little")
+    word, below = positions >> 6, (np.uint64(1) << (positions & 63).astype(np.uint64)) - np.uint64(1)
+    counts = offsets_of(np.bitwise_count(words)).take(word)
+    counts += np.bitwise_count(words.take(word) & below)
+    return counts
 
 
 def owners(lengths: Array) -> Array:
@@ -51,10 +62,10 @@ def run_starts(keys: Array) -> Array:
     return starts
 
 
-def place_in_run(keys: Array) -> Array:
-    """0, 1, 2, ... within each run of equal keys."""
-    index = np.arange(len(keys), dtype=np.int32)
-    index -= np.maximum.accumulate(index * run_starts(keys))
+def place_after(starts: Array) -> Array:
+    """0, 1, 2, ... from each element that is true."""
+    index = np.arange(len(starts), dtype=np.int32)
+    index -= np.maximum.accumulate(index * starts)
     return index
 
 

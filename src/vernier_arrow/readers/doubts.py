@@ -80,8 +80,8 @@ class Suspect:
         boxes, truth = self.detections.shapes, self.truth
         if units_assumed and len(truth.objects.image):
             self._check_units(boxes)
-        if not format_assumed:
-            return
+        if not format_assumed or 3 * len(np.unique(self._given_hits[1])) > len(self._sample):
+            return  # with so many hits, no other reading can have far more
         own, image = boxes[self._sample], self.detections.image[self._sample]
         for box_format, meaning in (("xyxy", "two corners"), ("cxcywh", "a centre and a size")):
             other = as_xywh(own, box_format)

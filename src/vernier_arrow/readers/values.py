@@ -37,6 +37,10 @@ def is_null(array: pa.Array) -> Array:
 def texts(records: Records, column: str) -> list[str | None]:
     """Cells as trimmed text; None where blank."""
     values = records.columns[column]()
+    if isinstance(values, pa.Array) and pa.types.is_integer(values.type):
+        values = values.cast(pa.string())
+    if isinstance(values, pa.Array) and is_text(values.type):
+        return [(cell and cell.strip()) or None for cell in values.to_pylist()]
     cells = values.to_pylist() if isinstance(values, pa.Array) else values
     nested = np.array([isinstance(cell, list | dict) for cell in cells], bool)
     records.refuse(nested, lambda row: f"{column} is {brief(cells[row])}. Give a single value.")

@@ -126,6 +126,8 @@ def _each_distinct(
     references: Array, levels: list[dict[str, int]], spell: Callable[[str], list[str]]
 ) -> Array:
     def look_up(reference: object) -> int:
+        if (exact := levels[0].get(str(reference))) is not None:
+            return exact
         spellings = zip(levels, spell(str(reference)), strict=False)
         return next((level[text] for level, text in spellings if text in level), UNKNOWN)
 

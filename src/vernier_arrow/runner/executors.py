@@ -10,6 +10,7 @@ from itertools import islice
 from vernier_arrow.errors import InputError, UsageError, VernierArrowError
 from vernier_arrow.kernel.threads import core_count
 from vernier_arrow.runner.worker import Outcome, Task, failure, perform
+from vernier_arrow.startup import start_lean
 
 _IN_FLIGHT = 256  # bounds the results that wait for an earlier run
 _WORTH_PROCESSES = 64 << 20
@@ -64,7 +65,7 @@ def _on_processes(workers: int, tasks: Sequence[Task]) -> Iterator[Outcome]:
 
     done, alone = 0, False
     while done < len(tasks):
-        pool = ProcessPoolExecutor(1 if alone else workers, timeout=_IDLE_SECONDS)
+        pool = ProcessPoolExecutor(1 if alone else workers, timeout=_IDLE_SECONDS, initializer=start_lean)
         try:
             for outcome in _in_order(pool, tasks[done : done + 1] if alone else tasks[done:]):
                 done += 1
