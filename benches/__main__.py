@@ -1,6 +1,7 @@
 """Run the benchmarks: all of them, or those named."""
 
 import argparse
+import compileall
 import platform
 import warnings
 from functools import partial
@@ -34,10 +35,11 @@ def main():
         parser.error(f"unknown benchmarks: {', '.join(unknown)}")
     rivals = (*peers.FAST, *(["pycocotools"] if arguments.pycocotools else []))
     memory = psutil.virtual_memory().total / 2**30
-    print(
-        f"{platform.machine()}, {psutil.cpu_count()} cores, {memory:.0f} GiB, Python {platform.python_version()}"
-    )
+    machine = f"{platform.machine()}, {psutil.cpu_count()} cores, {memory:.0f} GiB"
+    print(f"{machine}, Python {platform.python_version()}")
     print(", ".join(f"{name} {version(name)}" for name in ("numpy", "pyarrow", "polars", *rivals)))
+    # As installing a wheel does, and did for the peers.
+    compileall.compile_dir(va.__path__[0], quiet=1)
     warnings.simplefilter("ignore", va.InputWarning)
     for name in arguments.names or BENCHMARKS:
         BENCHMARKS[name](rivals)

@@ -28,9 +28,8 @@ def aggregate(_):
         for label, path in zip(manifest, paths, strict=True):
             # vernier takes the first slice for the run, so that gets the same value.
             value = random.random()
-            document["overall"]["lines"][0]["value"] = document["slices"][0]["lines"][0][
-                "value"
-            ] = value
+            for summary in (document["overall"], document["slices"][0]):
+                summary["lines"][0]["value"] = value
             Path(path).write_text(json.dumps(document | {"label": label}, separators=(",", ":")))
 
         def call(module):

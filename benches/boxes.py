@@ -85,10 +85,8 @@ def slices(_):
         "sliced": lambda: evaluator.evaluate(table, manifest=manifest, cross="weather,time").slices,
     }
     plain, sliced = in_turn(contenders, 11).values()
-    ratio = sliced.seconds / plain.seconds
-    print(
-        f"\n{len(sliced.value) - 1} slices: {sliced} against {plain} unsliced, {ratio:.2f}× the time"
-    )
+    ratio, count = sliced.seconds / plain.seconds, len(sliced.value) - 1
+    print(f"\n{count} slices: {sliced} against {plain} unsliced, {ratio:.2f}× the time")
 
 
 def growth(_):
@@ -99,9 +97,8 @@ def growth(_):
     loaded = {gt: partial(_ap, va.Evaluator(gt), pq.read_table(dt)) for gt, dt in files}
     for title, measured in (("whole process", whole), ("in memory", in_turn(loaded, 7))):
         small, large = measured.values()
-        print(
-            f"\nten times coco, {title}: {large} against {small}, {large.seconds / small.seconds:.1f}× the time"
-        )
+        ratio = large.seconds / small.seconds
+        print(f"\nten times coco, {title}: {large} against {small}, {ratio:.1f}× the time")
 
 
 def _ap(evaluator, table):

@@ -122,11 +122,15 @@ class Settings:
     def names(self) -> tuple[str, ...]:
         return tuple(metric.name for metric in self.metrics)
 
+    @cached_property
+    def _rounded_thresholds(self) -> tuple[float, ...]:
+        return rounded(self.iou_thresholds)
+
     def threshold_rows(self, metric: Metric) -> slice:
         """Which thresholds a metric averages: all, one, or none if its own was not evaluated."""
         if metric.threshold is None:
             return slice(None)
-        known = rounded(self.iou_thresholds)
+        known = self._rounded_thresholds
         if metric.threshold not in known:
             return slice(0)
         return slice(known.index(metric.threshold), known.index(metric.threshold) + 1)

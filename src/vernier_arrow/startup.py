@@ -1,19 +1,20 @@
 """Quick starts for processes that are wholly ours: the command line and a sweep's workers."""
 
+import gc
 import os
 import sys
 
 
 class _WithoutPandas:
-    """pyarrow imports pandas if it can, which takes longer than evaluating a run. It asks once."""
+    """pyarrow imports pandas if it can, which takes longer than evaluating a run."""
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name == "pandas":
-            sys.meta_path.remove(self)
             raise ModuleNotFoundError(name, name=name)
 
 
 def start_lean() -> None:
     # Nothing here multiplies matrices, and BLAS would start a thread for every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000)  # parsing JSON makes many objects, and no cycles
     sys.meta_path.insert(0, _WithoutPandas())

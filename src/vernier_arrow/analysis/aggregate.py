@@ -126,7 +126,9 @@ def _with_ratios(means: pl.DataFrame, names: list[str], baseline: str) -> pl.Dat
     both = means.join(bases, on="axis", how="left", suffix="_base")
     ratios = (_divided(both[name], both[f"{name}_base"]).alias(name + RPC) for name in names)
     return both.with_columns(ratios).with_columns(
-        pl.when(pl.col(f"{name}_base").is_finite() & pl.col(name + RPC).is_finite()).then(name + RPC)
+        pl.when(pl.col(f"{name}_base").is_finite() & pl.col(name + RPC).is_finite()).then(
+            name + RPC
+        )
         for name in names
     )
 

@@ -78,7 +78,7 @@ def per_class_columns(
 ) -> Columns:
     slices, n_groups = slice_columns(summaries, truth, partitions), truth.objects.n_groups
     which = from_numpy(np.repeat(np.arange(len(summaries)), n_groups))
-    values = np.hstack([s.per_group for s in summaries if s.per_group is not None])
+    values = np.hstack([summary.per_group for summary in summaries])
     return {
         **{name: pa.array(slices[name]).take(which) for name in ("axis", "value")},
         **class_columns(truth, np.tile(np.arange(n_groups), len(summaries))),
@@ -149,7 +149,7 @@ def curve_columns(matches: Matches, truth: Truth) -> Columns:
             matches.tally, n_objects, area, len(thresholds), settings.max_dets[-1:]
         )
         grid = np.meshgrid(curves.groups, area, thresholds, RECALL_POINTS, indexing="ij")
-        parts.append([each.ravel() for each in (*grid, curves.precision.transpose(2, 0, 1))])
+        parts.append([each.ravel() for each in (*grid, curves.precision().transpose(2, 0, 1))])
     group, areas, threshold, recall, precision = map(np.concatenate, zip(*parts, strict=True))
     return {
         **class_columns(truth, group),

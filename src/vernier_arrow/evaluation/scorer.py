@@ -196,12 +196,13 @@ def _score(
         curves = area_curves(matches.tally, support, 0, len(thresholds), truth.settings.max_dets)
         ap = np.full(len(support), np.nan)
         if len(curves.groups):
-            table = curves.precision.mean(axis=1)  # (thresholds, classes)
+            precision = curves.precision()
+            table = precision.mean(axis=1)  # (thresholds, classes)
             weights = support[curves.groups] if options.average == "weighted" else None
             ap[curves.groups] = table.mean(axis=0)
             by_threshold = np.average(table, axis=1, weights=weights)
             per_threshold = by_threshold.tolist()
-            value = float((curves.precision.ravel() if weights is None else by_threshold).mean())
+            value = float((precision.ravel() if weights is None else by_threshold).mean())
         classes = truth.classes
         columns = {
             "class_id": classes.ids,

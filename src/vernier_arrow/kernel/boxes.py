@@ -60,18 +60,16 @@ class BoxOverlap:
         left, scale, first = self._left.take(cell), self._scale.take(cell), cell * _STRIPS
         return [first + ((x - left) * scale).clip(0, _STRIPS - 1).astype(int) for x in positions]
 
-    def candidates(
-        self, shapes: Array, rows: Array, cell: Array, floor: float
-    ) -> Candidates:
+    def candidates(self, shapes: Array, rows: Array, cell: Array, floor: float) -> Candidates:
         if floor < 1e-6:
             return whole_cells(self._objects, cell)
-        boxes = shapes.take(rows, axis=0)
+        left, top, width, height = shapes.take(rows, axis=0).T.copy()
         # IoU >= t needs a shared side of t times the longer of the two, which bounds how far apart
         # the centres are. The small terms cover rounding.
         leeway = (1 - floor) * max(1, 0.5 / floor) + 1e-6
-        x, y = (boxes[:, axis] + boxes[:, axis + 2] / 2 for axis in (0, 1))
-        x_reach, y_reach = (boxes[:, n] * leeway + np.abs(c) * 1e-8 for n, c in ((2, x), (3, y)))
-        y_reach += self._slack.take(cell)
+        x, y = left + width * 0.5, top + height * 0.5
+        x_reach = width * leeway + np.abs(x) * 1e-8
+        y_reach = height * leeway + np.abs(y) * 1e-8 + self._slack.take(cell)
         low, high = self._strips(cell, x - x_reach, x + x_reach)
         first = self._strip_offsets.take(low)
         count = self._strip_offsets.take(high + 1) - first

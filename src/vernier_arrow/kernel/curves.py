@@ -50,8 +50,18 @@ class Curves:
     """One area range's curves, for the groups that have objects in it."""
 
     groups: Array  # (k,)
-    precision: Array  # (thresholds, 101, k)
     recall: dict[int, Array]  # for each cap, (thresholds, k)
+    envelope: Array  # the interpolated precision at each true positive, curve by curve
+    first: Array  # (thresholds, k) into the envelope
+    n_found: Array  # (thresholds, k)
+    finds_before: Array  # (101, k)
+
+    def precision(self, among: slice = slice(None)) -> Array:
+        """(thresholds, 101, groups) at the recall points; zero at one that is never reached."""
+        wanted = np.ascontiguousarray(self.finds_before[:, among])
+        values: Array = self.envelope.take(wanted + self.first[:, None, among], mode="clip")
+        values *= wanted < self.n_found[:, None, among]
+        return values
 
 
 def area_curves(
@@ -72,16 +82,13 @@ def area_curves(
     precision = true_positives / (_judged(tally, events, found, n_found) + EPSILON)
     envelope = np.append(best_from_here_on(precision, n_found), 0.0)
 
-    wanted = _finds_before(n_objects[groups])
-    at_points = envelope.take(wanted + by_curve(offsets[:-1])[:, None, :], mode="clip")
-    at_points *= wanted < by_curve(n_found)[:, None, :]  # zero at a recall that is never reached
-
     recall = {caps[-1]: by_curve(n_found) / n_objects[groups]}
     for cap in caps[:-1]:
         within = np.flatnonzero(events.found & (events.rank < cap))
         n_within = np.diff(np.searchsorted(within, events.curve_offsets))
         recall[cap] = by_curve(n_within) / n_objects[groups]
-    return Curves(groups, at_points, recall)
+    first, wanted = by_curve(offsets[:-1]), _finds_before(n_objects[groups])
+    return Curves(groups, recall, envelope, first, by_curve(n_found), wanted)
 
 
 def _judged(tally: Tally, events: Events, found: Array, n_found: Array) -> Array:

@@ -23,9 +23,7 @@ class KeypointOverlap:
         self._unlabelled = np.asarray(~labelled.any(axis=1))
         self._compared = np.where(self._unlabelled[:, None], ~np.isnan(sigmas), labelled)
 
-    def candidates(
-        self, shapes: Array, rows: Array, cell: Array, floor: float
-    ) -> Candidates:
+    def candidates(self, shapes: Array, rows: Array, cell: Array, floor: float) -> Candidates:
         return whole_cells(self._objects, cell)
 
     def measure(self, shapes: Array, rows: Array, objects: Array, floor: float) -> Array:

@@ -76,9 +76,7 @@ class MaskOverlap:
         self._lengths = np.append(0, masks.runs[:, 1] - masks.runs[:, 0])
         self._before = offsets_of(self._lengths)
 
-    def candidates(
-        self, shapes: Masks, rows: Array, cell: Array, floor: float
-    ) -> Candidates:
+    def candidates(self, shapes: Masks, rows: Array, cell: Array, floor: float) -> Candidates:
         return whole_cells(self._objects, cell)
 
     def measure(self, shapes: Masks, rows: Array, objects: Array, floor: float) -> Array:

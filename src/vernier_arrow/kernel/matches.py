@@ -1,6 +1,8 @@
 """The match table: one pass over a run's detections, of which every result is a reduction."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from vernier_arrow.kernel.matching import Outcomes, match_pairs
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Overlap, Pairs, find_pairs
 from vernier_arrow.kernel.ranking import rank_detections
-from vernier_arrow.kernel.segments import Array, offsets_of, stable_order
+from vernier_arrow.kernel.segments import Array, offsets_of, owners, stable_order
 from vernier_arrow.kernel.threads import side_by_side
 from vernier_arrow.metrics import Settings
 
@@ -36,6 +38,16 @@ class Tally:
     outcomes: Outcomes
     outcome_rank: Array  # the rank in its cell of each row that has an outcome
 
+    def of_groups(self, start: int, stop: int) -> "Tally":
+        offsets, own = self.group_offsets[start : stop + 1], self.outcomes
+        rows = slice(*np.searchsorted(own.position, offsets[[0, -1]]))
+        lanes = own.found[:, rows], own.excused[:, rows]
+        outcomes = Outcomes(
+            own.position[rows] - offsets[0], *lanes, own.object[rows], own.iou[rows]
+        )
+        areas = self.areas[offsets[0] : offsets[-1]]
+        return Tally(offsets - offsets[0], areas, outcomes, self.outcome_rank[rows])
+
 
 @dataclass(frozen=True)
 class Matches:
@@ -48,21 +60,26 @@ class Matches:
     rank: Array
     tally: Tally
 
-    def split(self, part: Array, n_parts: int) -> list[tuple[Array, Tally]]:
-        """The rows and the tally of each part, given the part of each row."""
-        tally = self.tally
-        rows, bounds = group_rows(part, n_parts)
-        chosen, chosen_bounds = group_rows(part.take(tally.outcomes.position), n_parts)
+    def regroup(self, part: Array, n_parts: int) -> tuple[Array, Tally]:
+        """The rows part by part, and their tally, with a group for each (part, group)."""
+        tally, rows = self.tally, stable_order(part)
+        n_groups = len(tally.group_offsets) - 1
         has_outcome = np.zeros(len(part), bool)
         has_outcome[tally.outcomes.position] = True
-        parts = []
-        for number in range(n_parts):
-            own = rows[bounds[number] : bounds[number + 1]]
-            matched = chosen[chosen_bounds[number] : chosen_bounds[number + 1]]
-            outcomes = tally.outcomes.take(matched, np.flatnonzero(has_outcome.take(own)))
-            offsets, ranks = np.searchsorted(own, tally.group_offsets), tally.outcome_rank[matched]
-            parts.append((own, Tally(offsets, tally.areas.take(own), outcomes, ranks)))
-        return parts
+        matched = stable_order(part.take(tally.outcomes.position))
+        outcomes = tally.outcomes.take(matched, np.flatnonzero(has_outcome.take(rows)))
+        group = owners(np.diff(tally.group_offsets))
+        group += np.multiply(part, n_groups, dtype=np.int64)
+        offsets = offsets_of(np.bincount(group, minlength=n_parts * n_groups))
+        return rows, Tally(offsets, tally.areas.take(rows), outcomes, tally.outcome_rank[matched])
+
+    def split(self, part: Array, n_parts: int) -> Iterator[tuple[Array, Tally]]:
+        """The rows and the tally of each part, given the part of each row."""
+        rows, tally = self.regroup(part, n_parts)
+        n_groups = len(self.tally.group_offsets) - 1
+        for start, stop in pairwise(n_groups * number for number in range(n_parts + 1)):
+            own = slice(*tally.group_offsets[[start, stop]])
+            yield rows[own], tally.of_groups(start, stop)
 
 
 def group_rows(part: Array, n_parts: int) -> tuple[Array, Array]:

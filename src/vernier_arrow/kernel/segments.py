@@ -22,7 +22,10 @@ def count_before(flags: Array, positions: Array) -> Array:
     """`offsets_of(flags)[positions]`, but counting 64 flags at a time."""
     words = np.zeros(len(flags) // 64 + 1, "<u8")
     words.view(np.uint8)[: (len(flags) + 7) // 8] = np.packbits(flags, bitorder="little")
-    word, below = positions >> 6, (np.uint64(1) << (positions & 63).astype(np.uint64)) - np.uint64(1)
+    word, below = (
+        positions >> 6,
+        (np.uint64(1) << (positions & 63).astype(np.uint64)) - np.uint64(1),
+    )
     counts = offsets_of(np.bitwise_count(words)).take(word)
     counts += np.bitwise_count(words.take(word) & below)
     return counts

@@ -1,55 +1,30 @@
 """Curves reduced to the summary's metrics. NaN marks a metric that is undefined."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vernier_arrow.kernel.curves import area_curves
-from vernier_arrow.kernel.matches import Matches, Tally, group_rows
+from vernier_arrow.kernel.matches import Matches, Tally
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.segments import Array
 from vernier_arrow.kernel.threads import in_parallel
 from vernier_arrow.metrics import AREAS, Settings
 
+_GROUPS_AT_ONCE = 1 << 12
+
 
 @dataclass(frozen=True)
 class Summary:
     stats: Array  # (metrics,)
-    per_group: Array | None  # (metrics, groups), if asked for
+    per_group: Array  # (metrics, groups) if asked for, else empty
     n_objects: Array  # (groups,)
     n_detections: Array  # (groups,)
 
 
-def summarise(
-    tally: Tally,
-    objects: Objects,
-    settings: Settings,
-    per_group: bool,
-    object_rows: Array | slice = slice(None),
-) -> Summary:
-    stats = np.full(len(settings.metrics), np.nan)
-    by_group = np.full((len(stats), objects.n_groups), np.nan) if per_group else None
-
-    def fill(area: int) -> None:
-        lines = [(n, m) for n, m in enumerate(settings.metrics) if m.area == AREAS[area]]
-        n_objects = objects.counts(area, object_rows)
-        if not lines or not n_objects.any():
-            return
-        caps = tuple(sorted({metric.max_dets for _, metric in lines}))
-        curves = area_curves(tally, n_objects, area, len(settings.iou_thresholds), caps)
-        for line, metric in lines:
-            values = curves.precision if metric.kind == "AP" else curves.recall[metric.max_dets]
-            values = values[settings.threshold_rows(metric)]
-            if not values.size:
-                continue
-            # One flat mean in this axis order: a mean of class means differs in the last bit.
-            stats[line] = values.ravel().mean()
-            if by_group is not None:
-                rows = np.ascontiguousarray(values.reshape(-1, len(curves.groups)).T)
-                by_group[line, curves.groups] = rows.mean(axis=1)
-
-    list(in_parallel(fill, range(len(AREAS)), size=len(tally.areas)))
-    return Summary(stats, by_group, objects.counts(0, object_rows), np.diff(tally.group_offsets))
+def summarise(tally: Tally, objects: Objects, settings: Settings, per_group: bool) -> Summary:
+    counts = np.array([objects.counts(area) for area in range(len(AREAS))])
+    return _summaries(tally, counts[:, None, :], settings, per_group)[0]
 
 
 def summarise_parts(
@@ -61,8 +36,47 @@ def summarise_parts(
     n_parts: int,
 ) -> list[Summary]:
     """The summary of each part of a partition of the images, without matching again."""
-    rows, bounds = group_rows(part_of_image.take(objects.image), n_parts)
-    return [
-        summarise(tally, objects, settings, per_group, rows[bounds[part] : bounds[part + 1]])
-        for part, (_, tally) in enumerate(matches.split(part_of_image.take(matches.image), n_parts))
-    ]
+    _, tally = matches.regroup(part_of_image.take(matches.image), n_parts)
+    n_groups, step = objects.n_groups, max(_GROUPS_AT_ONCE // objects.n_groups, 1)
+    group = part_of_image.take(objects.image).astype(np.int64) * n_groups + objects.group
+    regrouped = replace(objects, group=group, n_groups=n_parts * n_groups)
+    counts = np.array([regrouped.counts(a).reshape(n_parts, -1) for a in range(len(AREAS))])
+    summaries = []
+    for start in range(0, n_parts, step):
+        own = tally.of_groups(start * n_groups, (start + step) * n_groups)
+        summaries += _summaries(own, counts[:, start : start + step], settings, per_group)
+    return summaries
+
+
+def _summaries(tally: Tally, counts: Array, settings: Settings, per_group: bool) -> list[Summary]:
+    """`counts` is (areas, parts, groups). The tally has a group for each (part, group)."""
+    _, n_parts, n_groups = counts.shape
+    stats = np.full((n_parts, len(settings.metrics)), np.nan)
+    by_group = np.full((*stats.shape, n_groups if per_group else 0), np.nan)
+
+    def fill(area: int) -> None:
+        lines = [(n, m) for n, m in enumerate(settings.metrics) if m.area == AREAS[area]]
+        if not lines or not counts[area].any():
+            return
+        caps = tuple(sorted({metric.max_dets for _, metric in lines}))
+        curves = area_curves(tally, counts[area].ravel(), area, len(settings.iou_thresholds), caps)
+        bounds = np.searchsorted(curves.groups, np.arange(n_parts + 1) * n_groups)
+        for part in np.flatnonzero(np.diff(bounds)):
+            own = slice(bounds[part], bounds[part + 1])
+            precision, groups = curves.precision(own), curves.groups[own] % n_groups
+            for line, metric in lines:
+                values = (
+                    precision if metric.kind == "AP" else curves.recall[metric.max_dets][:, own]
+                )
+                values = values[settings.threshold_rows(metric)]
+                if not values.size:
+                    continue
+                # One flat mean in this axis order: a mean of class means differs in the last bit.
+                stats[part, line] = values.ravel().mean()
+                if per_group:
+                    rows = np.ascontiguousarray(values.reshape(-1, len(groups)).T)
+                    by_group[part, line, groups] = rows.mean(axis=1)
+
+    list(in_parallel(fill, range(len(AREAS)), size=len(tally.areas)))
+    n_detections = np.diff(tally.group_offsets).reshape(n_parts, n_groups)
+    return list(map(Summary, stats, by_group, counts[0], n_detections))

@@ -178,6 +178,6 @@ class Suspect:
         if n_classes >= 2 and len(gained) >= 4 * n_lost + 8:
             return True
         # Little evidence will do if the other reading also explains ids that the truth lacks.
-        explains_all = (map_classes(np.unique(given), self.truth.classes, class_map) >= 0).all()
-        has_unknown = self.detections.category.min() < 0
-        return bool(len(gained) > 4 * n_lost and explains_all and has_unknown)
+        if len(gained) <= 4 * n_lost or self.detections.category.min() >= 0:
+            return False
+        return bool((map_classes(given, self.truth.classes, class_map) >= 0).all())

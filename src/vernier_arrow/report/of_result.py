@@ -57,7 +57,7 @@ def mean_curve(matches: Matches, truth: Truth) -> tuple[float, Array]:
     if not counts.any():
         return thresholds[row], np.array(np.nan)
     curves = area_curves(matches.tally, counts, 0, len(thresholds), truth.settings.max_dets[-1:])
-    return thresholds[row], curves.precision[row].mean(axis=1)
+    return thresholds[row], curves.precision()[row].mean(axis=1)
 
 
 def curve_rows(precision: Array, model: str, panel: str) -> list[Row]:
@@ -156,7 +156,8 @@ def aggregate_content(cells: list[Row], baseline: str | None, metrics: list[str]
         )
     defined = [cell for cell in cells if cell[metric] is not None]
     answer = [
-        f"{scale.title} is {word} for {c['axis']} = {slice_label(c['value'])}: {_cell(scale, c[metric])}."
+        f"{scale.title} is {word} for {c['axis']} = {slice_label(c['value'])}: "
+        f"{_cell(scale, c[metric])}."
         for word, pick in (("highest", max), ("lowest", min))
         for c in ([pick(defined, key=lambda cell: cell[metric])] if defined else [])
     ]

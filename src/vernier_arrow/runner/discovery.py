@@ -85,7 +85,7 @@ def make_plan(
     inputs = {Path(p).expanduser().resolve() for p in (manifest, *other_inputs) if is_path(p)}
     paths = {p.relative_to(root).as_posix(): p for p in entries(root) if p.resolve() not in inputs}
     content = {f: content_of(path) for f, path in paths.items() if not _is_excluded(f, exclude)}
-    # The likeliest first: a file that holds no detections is a failed run only if no other is there.
+    # The likeliest first: a file without detections is a failed run only if no other is there.
     candidates = sorted(filter(content.get, content), key=lambda file: -content[file])
     names = {file: _run_name(file, paths[file]) for file in candidates}
 

@@ -2,10 +2,11 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 from vernier_arrow.errors import InputError, UsageError, VernierArrowError
 from vernier_arrow.kernel.threads import core_count
@@ -13,7 +14,10 @@ from vernier_arrow.runner.worker import Outcome, Task, failure, perform
 from vernier_arrow.startup import start_lean
 
 _IN_FLIGHT = 256  # bounds the results that wait for an earlier run
-_WORTH_PROCESSES = 64 << 20
+_WORTH_WORKERS = 64 << 20
+_MOST_THREADS = 4
+# glibc would give large arrays back to the system, and fault them in again for every run.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _IDLE_SECONDS = 10  # the workers of a sweep that was killed leave by themselves
 
 
@@ -21,19 +25,30 @@ def execute(
     tasks: Sequence[Task], jobs: int | None, executor: Executor | None, scheduler: str | None
 ) -> Iterator[Outcome]:
     """The outcome of each task, in order."""
+    portable = [replace(task, truth=None) for task in tasks]
     if executor is not None:
-        return _in_order(executor, tasks)
+        return _in_order(executor, portable)
     if scheduler is not None:
-        return _on_dask(scheduler, tasks)
-    workers = min(jobs or core_count(), len(tasks))
-    if workers <= 1 or (not jobs and sum(map(_size, tasks)) < _WORTH_PROCESSES):
+        return _on_dask(scheduler, portable)
+    workers, sources = min(jobs or core_count(), len(tasks)), [*map(_source, tasks)]
+    is_small = (
+        sum(p.stat().st_size if p.is_file() else _WORTH_WORKERS for p in sources) < _WORTH_WORKERS
+    )
+    if workers <= 1 or (is_small and not jobs):
         return (perform(replace(task, threads=jobs or core_count())) for task in tasks)
-    return _on_processes(workers, tasks)
+    if not jobs and workers <= _MOST_THREADS and all(p.suffix == ".parquet" for p in sources):
+        return _on_threads(workers, tasks)
+    return _on_processes(workers, portable)
 
 
-def _size(task: Task) -> int:
-    path = task.source.path if task.source else task.folder / str(task.run.matches)
-    return path.stat().st_size if path.is_file() else _WORTH_PROCESSES // 8
+def _source(task: Task) -> Path:
+    return task.source.path if task.source else task.folder / str(task.run.matches)
+
+
+def _on_threads(workers: int, tasks: Sequence[Task]) -> Iterator[Outcome]:
+    """Reading Parquet and matching release the interpreter lock, so processes would only cost."""
+    with ThreadPoolExecutor(workers + 1) as pool:  # one more, for those that wait on the disk
+        yield from _in_order(pool, tasks)
 
 
 def _in_order(executor: Executor, tasks: Sequence[Task]) -> Iterator[Outcome]:
@@ -65,7 +80,9 @@ def _on_processes(workers: int, tasks: Sequence[Task]) -> Iterator[Outcome]:
 
     done, alone = 0, False
     while done < len(tasks):
-        pool = ProcessPoolExecutor(1 if alone else workers, timeout=_IDLE_SECONDS, initializer=start_lean)
+        pool = ProcessPoolExecutor(
+            1 if alone else workers, timeout=_IDLE_SECONDS, initializer=start_lean, env=_KEEP_MEMORY
+        )
         try:
             for outcome in _in_order(pool, tasks[done : done + 1] if alone else tasks[done:]):
                 done += 1

@@ -94,7 +94,10 @@ def sweep(
         partitions = make_partitions(image_axes, cross)
         header = msgspec.structs.replace(header, cross=tuple(crossings(cross, list(image_axes))))
         work, missing = _work(plan, writer.earlier_runs(), prune, notes)
-        tasks = [Task(folder, header, partitions, reading, run, source) for run, source in work]
+        tasks = [
+            Task(folder, header, partitions, reading, run, source, truth=truth)
+            for run, source in work
+        ]
         outcomes = tracked(execute(tasks, jobs, executor, scheduler), len(tasks), "Runs", progress)
         results = Collector(header, [run for run, _ in work], missing)
 

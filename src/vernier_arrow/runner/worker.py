@@ -37,6 +37,7 @@ class Task:
     run: StoredRun
     source: File | None  # None for a run of which only the match table is left
     threads: int = 1
+    truth: Truth | None = None  # within one process; a worker elsewhere reads it from the study
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def failure(task: Task, reason: str) -> Outcome:
 
 def perform(task: Task) -> Outcome:
     with _preparing:
-        truth = _prepared_truth(task.folder, task.header)
+        truth = task.truth or _prepared_truth(task.folder, task.header)
     try:
         with using_threads(task.threads):
             stored, matches, notes = _matches(task, truth)

@@ -138,7 +138,7 @@ def _of_classes(truth: Truth, matches: Matches, categories: Iterable[Any]) -> tu
     kept = index < narrow.classes.n_evaluated
     if kept[truth.classes.n_evaluated :].any():
         raise UsageError("the study was not evaluated on some of these categories.")
-    rows, tally = matches.split(~kept[matches.category], 2)[0]
+    rows, tally = next(matches.split(~kept[matches.category], 2))
     renumbered = np.append(np.cumsum(kept[truth.annotations.category]) - 1, -1).astype(np.int32)
     outcomes = replace(tally.outcomes, object=renumbered[tally.outcomes.object])
     offsets = np.append(tally.group_offsets[np.flatnonzero(kept)], len(rows))
