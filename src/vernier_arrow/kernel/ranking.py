@@ -31,14 +31,20 @@ def rank_detections(
         listed = stable_order(tie_key)
         row = listed.take(descending_order(group.take(listed), score.take(listed)))
 
-    ranked_image, ranked_group = image.take(row), group.take(row)
+    ranked_image, ranked_group = _narrow(image).take(row), _narrow(group).take(row)
     rank = _rank_in_cell(ranked_image, ranked_group)
     if int(rank.max(initial=0)) >= cap:
         kept = np.flatnonzero(rank < cap)
         row, rank = row[kept], rank[kept]
         ranked_image, ranked_group = ranked_image[kept], ranked_group[kept]
-    bounds = np.arange(n_groups + 1, dtype=ranked_group.dtype)
+    ranked_image, ranked_group = ranked_image.astype(np.int32), ranked_group.astype(np.int32)
+    bounds = np.arange(n_groups + 1, dtype=np.int32)
     return Ranking(row, ranked_image, ranked_group, np.searchsorted(ranked_group, bounds), rank)
+
+
+def _narrow(indices: Array) -> Array:
+    """In the smallest type that holds them, so that gathering from them stays in cache."""
+    return indices.astype(np.min_scalar_type(int(indices.max(initial=0))))
 
 
 def _rank_in_cell(image: Array, group: Array) -> Array:

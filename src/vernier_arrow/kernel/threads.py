@@ -32,9 +32,13 @@ def using_threads(count: int | None) -> Iterator[None]:
         _allowed.reset(token)
 
 
+def may_use_threads() -> bool:
+    return _allowed.get() > 1
+
+
 def in_parallel(work: Callable[[T], R], items: Iterable[T], size: int) -> Iterator[R]:
     """`map(work, items)`, threaded if `size`, the rough number of array elements, repays it."""
-    if _allowed.get() == 1 or size < _WORTH_A_THREAD:
+    if not may_use_threads() or size < _WORTH_A_THREAD:
         yield from map(work, items)
         return
     pool = ThreadPoolExecutor(_allowed.get())
@@ -46,7 +50,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], size: int) -> Iterat
 
 def side_by_side(first: Callable[[], T], second: Callable[[], R], size: int) -> tuple[T, R]:
     """Both results, computed at the same time if `size` repays a thread."""
-    if _allowed.get() == 1 or size < _WORTH_A_THREAD:
+    if not may_use_threads() or size < _WORTH_A_THREAD:
         return first(), second()
     with ThreadPoolExecutor(1) as pool:
         pending = pool.submit(first)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from vernier_arrow import limits
 from vernier_arrow.errors import InputError
+from vernier_arrow.kernel.threads import may_use_threads
 from vernier_arrow.readers.files import File, is_path, parse_json, too_deep
 from vernier_arrow.readers.records import Records, brief, plain_name
 from vernier_arrow.readers.sheets import read_sheet
@@ -183,4 +184,4 @@ def _read_parquet(source: pa.NativeFile, file: File, skip: Sequence[str]) -> pa.
     leaves = [leaf.path for leaf in parquet.schema]
     unwanted = {"bytes", *skip}
     needed = [leaf for leaf in leaves if not unwanted.intersection(leaf.split("."))]
-    return parquet.read(needed if needed != leaves else None)
+    return parquet.read(needed if needed != leaves else None, use_threads=may_use_threads())

@@ -43,7 +43,7 @@ def open_study(folder: Path, header: Header, truth: Truth) -> Iterator["StudyWri
             write_files({folder / HEADER: header.to_bytes()})  # first: it marks the rest as ours
         for name, table in truth_tables(truth, **header.stamp).items():
             if not table_path(folder, name).exists():
-                write_files({table_path(folder, name): parquet_bytes(table)})
+                write_files({table_path(folder, name): parquet_bytes(table, use_dictionary=False)})
         yield StudyWriter(folder, layout.read_header(folder))
     finally:
         lock.release()
