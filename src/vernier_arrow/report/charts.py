@@ -183,7 +183,7 @@ def _dots(rows: list[Row], scale: Scale, palette: Palette, width: int) -> Any:
             x=alt.X("value:Q", title=scale.label, axis=alt.Axis(tickCount=5)),
             y=alt.Y("label:N", sort=_by("label"), axis=axis),
             # A little apart, so that models with equal values do not hide each other.
-            yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models, paddingOuter=1.2)),
+            yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models, paddingOuter=1)),
             tooltip=_tooltip(rows, scale, label="of"),
             **_models(rows, palette, width),
         )
