@@ -1,0 +1,153 @@
+"""Write the schemas in this folder. A test fails while they are out of date: `make schemas`."""
+
+import json
+from pathlib import Path
+
+from vernier_arrow.evaluation.scorer_config import config_schema
+from vernier_arrow.metrics import AREAS, IOU_TYPES
+from vernier_arrow.tables import ID, SCHEMAS
+
+DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+TEXT, COUNT = {"type": "string"}, {"type": "integer", "minimum": 0}
+FRACTION = {"type": "number", "minimum": 0, "maximum": 1}
+STAT = {"description": "-1 if undefined.", "anyOf": [FRACTION, {"const": -1}]}
+
+
+def listing(item):
+    return {"type": "array", "items": item}
+
+
+def record(properties, optional=(), others=False):
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [name for name in properties if name not in optional],
+        "additionalProperties": others,
+    }
+
+
+def document(title, schema):
+    return {**DIALECT, "title": title, **schema}
+
+
+LINE = record(
+    {
+        "metric": {"enum": ["AP", "AR"]},
+        "iou_threshold": {"anyOf": [FRACTION, {"type": "null"}]},
+        "iou_threshold_label": TEXT,
+        "area": {"enum": list(AREAS)},
+        "max_dets": COUNT,
+        "value": STAT,
+    }
+)
+SUMMARY = {"lines": listing({"$ref": "#/$defs/line"}), "stats": listing(STAT)}
+COUNTED = {**SUMMARY, "n_images": COUNT, "n_detections": COUNT}
+SETTINGS = {
+    "iou_type": {"enum": list(IOU_TYPES)},
+    "parity_mode": {"const": "strict"},
+    "max_dets": listing(COUNT),
+    "use_cats": {"type": "boolean"},
+    "iou_thresholds": listing(FRACTION) | {"description": "Only if they are not 0.05 apart."},
+}
+
+
+def envelope(version, properties):
+    fields = record({"version": {"const": version}, **SETTINGS, **properties}, ["iou_thresholds"])
+    return document(f"The result of one run, version {version}", fields | {"$defs": {"line": LINE}})
+
+
+def manifest():
+    row = record(
+        {"key": {"type": ["string", "integer"]}},
+        others={"type": ["string", "number", "boolean", "null"]},
+    )
+    header = {"manifest_version": {"const": "1"}, "key_kind": {"enum": ["image_id", "result"]}}
+    return document("The axes of each image or run", record({**header, "rows": listing(row)}))
+
+
+def aggregate():
+    means = record({}, others={"type": ["number", "null"]})
+    fields = {
+        "aggregate_version": {"const": "1"},
+        "baseline": {"type": ["string", "null"]},
+        "metrics": listing(TEXT),
+        "rows": listing(record({"axis": TEXT, "value": TEXT, "n_runs": COUNT, "metrics": means})),
+    }
+    return document("Means and baseline ratios over runs", record(fields))
+
+
+def arrow_tables():
+    """Each table's columns in order. A name in angle brackets stands for any number of them."""
+
+    def column(name, kind):
+        return (f"<{name}>" if isinstance(kind, str) and kind is not ID else name), str(kind)
+
+    return {table: dict(map(column, own, own.values())) for table, own in SCHEMAS.items()}
+
+
+def scorer_manifest():
+    name = "object_detection.average_precision"
+    return {
+        "manifest_version": "1",
+        "name": name,
+        "version": "1.0.0",
+        "display_name": "Average Precision",
+        "description": "COCO-style mean AP of box predictions, computed once for a whole data set.",
+        "kind": "metric",
+        "metric_type": "pointwise",
+        "scorer_contract": "full_dataset",
+        "direction": "higher_is_better",
+        "entrypoint": "vernier_arrow.average_precision",
+        "target_kind": None,
+        "accepts": [{"name": "gdi_image_v1", "task_types": ["detection"]}],
+        "required_columns": ["image_id", "label", "predictions"],
+        "required_kinds": [],
+        "partition_types": [],
+        "unsupported_trace_shapes": [],
+        "dependencies": [],
+        "max_prompt_slots": 0,
+        "execution": {
+            "emits_metric_family": False,
+            "function_name": name,
+            "max_concurrency": None,
+            "processing_kind": "cpu",
+            "stream_batch_size": None,
+            "timeout_seconds": 600,
+        },
+        "metric_metadata": {
+            "summary": "One number for how well a detector finds, places and names objects.",
+            "methodology": [
+                "Classes are numbered from the truth's sorted labels, or by label_map.",
+                "Within an image and class, predictions claim truth boxes from the highest score "
+                "down, at each IoU threshold of iou_range, as pycocotools has them do.",
+                "A class's AP is its interpolated precision, averaged over 101 recall points.",
+                "The value is the mean over thresholds and classes. With average='weighted', a "
+                "class counts by its number of truth boxes that are not crowds.",
+            ],
+            "score_semantics": "1 means that every object is found, tightly and ahead of any false "
+            "prediction; 0 that none is. Without any truth, the value is null.",
+            "worked_example": "A lone object with a prediction at IoU 0.6 is found at three of the "
+            "ten default thresholds, which gives 0.3.",
+        },
+        "config_schema": config_schema(),
+    }
+
+
+def files():
+    slices = listing(record({"axis": TEXT, "value": TEXT, **COUNTED}))
+    sliced = {"label": {"type": ["string", "null"]}, "overall": record(COUNTED), "slices": slices}
+    documents = {
+        "envelope-v1.schema.json": envelope("1", SUMMARY),
+        "envelope-v2.schema.json": envelope("2", sliced),
+        "manifest.schema.json": manifest(),
+        "aggregate.schema.json": aggregate(),
+        "arrow-tables.json": arrow_tables(),
+        "scorer-config.schema.json": DIALECT | config_schema(),
+        "scorer-manifest.json": scorer_manifest(),
+    }
+    return {name: json.dumps(content, indent=2) + "\n" for name, content in documents.items()}
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        Path(__file__).with_name(name).write_text(text)
