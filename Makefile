@@ -8,7 +8,7 @@ demo: $(VENV)/.extra-report
 	$(BIN)/vernier-arrow demo
 
 test: $(VENV)/.extra-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .

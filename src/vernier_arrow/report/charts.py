@@ -97,7 +97,7 @@ def _heatmap(rows: list[Row], scale: Scale, width: int) -> Any:
     step = max(min((width - room) // len(corruptions if is_wide else models), 52), 16)
     plain: dict[str, Any] = {"title": None, "ticks": False, "labelPadding": 6, "labelLimit": 220}
     shades = alt.Color("value:Q", scale=alt.Scale(scheme="viridis", domain=[0, top]), legend=None)
-    ink = alt.condition(alt.datum.value > 0.55 * top, alt.value("black"), alt.value("white"))
+    ink = alt.condition(alt.datum.value > 0.45 * top, alt.value("black"), alt.value("white"))
     text = alt.Text("value:Q", format=".1f" if step >= 30 else ".0f")
 
     def block(number: int, group: str) -> Any:
