@@ -391,3 +391,26 @@ def test_manifests_as_workbooks_and_json(tmp_path):
         pl.DataFrame(rows),
     ):
         assert evaluate(truth(), detections(), manifest=source).slices == expected
+
+
+def test_a_point_that_may_separate_thousands_is_refused(tmp_path):
+    path = tmp_path / "gt.csv"
+    rows = ["image_id;category_id;x;y;w;h;area", "1;1;0;0;20;20;400", "1;1;50;0;120;110;13.200"]
+    path.write_text("\n".join(rows))
+    with pytest.raises(va.InputError, match=r"line 3: area is '13\.200', where the point may"):
+        va.Evaluator(path)
+    path.write_text("\n".join(rows).replace("400", "400.5").replace("13.200", "130.200"))
+    assert va.Evaluator(path).truth.annotations.area.tolist() == [400.5, 130.2]
+
+
+def test_labels_that_no_reader_could_tell_apart_are_one(right):
+    spellings = ("caf\u00e9 A", "cafe\u0301 A", "caf\u00e9\xa0A")
+    manifest = {n: {"place": spellings[n % 3]} for n in range(1, 41)}
+    assert evaluate(truth(), detections(), manifest=manifest).slices["n_images"][1].as_py() == 40
+    assert stats(truth(), changed(detections(), category_id="class\xa0{}".format)) == right
+
+
+def test_old_line_ends_and_a_class_map_of_floats(tmp_path, right):
+    (tmp_path / "a.jsonl").write_bytes("\r".join(map(json.dumps, detections())).encode())
+    (tmp_path / "map.csv").write_text("from,to\n" + "".join(f"{n}.0,{n}.0\n" for n in range(14)))
+    assert stats(truth(), tmp_path / "a.jsonl", class_map=tmp_path / "map.csv") == right

@@ -12,14 +12,14 @@ from vernier_arrow.errors import InputError, UsageError
 from vernier_arrow.kernel.segments import Array
 from vernier_arrow.metrics import is_ap_or_ar, is_count
 from vernier_arrow.readers.metric_tables import metric_columns, slices_of
-from vernier_arrow.readers.records import Records, plain_name
+from vernier_arrow.readers.records import Records, as_label, plain_name
 from vernier_arrow.readers.run_results import WHOLE, Conditions, Slice
 from vernier_arrow.readers.sources import open_records
 from vernier_arrow.readers.values import texts
 from vernier_arrow.study.names import is_study
 from vernier_arrow.study.reader import Study
 from vernier_arrow.study.truth_tables import column
-from vernier_arrow.tables import UNASSIGNED, axes_of
+from vernier_arrow.tables import axes_of
 
 _IDENTIFIERS = ("run", "key", "label", "name", "result", "file", "filename", "path", "id")
 
@@ -124,7 +124,7 @@ def _of_table(records: Records, metrics: list[str], notes: list[str]) -> RunMetr
     unused = [records.find("axis"), records.find("value")] if set(parts) != {WHOLE} else []
     axes = {
         name.strip().lower() if restyled else name.strip(): [
-            cell or UNASSIGNED for cell in texts(records, name)
+            as_label(cell) for cell in texts(records, name)
         ]
         for name in described
         if name not in unused and not is_count(name) and not name.startswith("__index_level_")

@@ -20,7 +20,7 @@ from vernier_arrow.readers.catalogue import Catalogue, list_images, refuse_case_
 from vernier_arrow.readers.detections import Reading
 from vernier_arrow.readers.ground_truth import truth_of
 from vernier_arrow.readers.nested import explode
-from vernier_arrow.readers.records import Records
+from vernier_arrow.readers.records import Records, folded
 from vernier_arrow.readers.sources import open_records
 from vernier_arrow.readers.truth import Truth
 from vernier_arrow.readers.values import identifiers
@@ -171,12 +171,12 @@ def _predicted(
                 "Pass a label_map from name to integer."
             )
     values, which = distinct(labels)
-    folded = {name.casefold(): number for name, number in class_map.items()}
+    alike = {folded(name): number for name, number in class_map.items()}
 
     def class_id(label: object) -> str:
         number = _lookup(label, class_map)
-        if number is None and len(str(label)) > 1 and len(folded) == len(class_map):
-            number = folded.get(str(label).casefold())
+        if number is None and len(str(label)) > 1 and len(alike) == len(class_map):
+            number = alike.get(folded(str(label)))
         return str(
             number if number is not None else label if isinstance(label, int) else repr(label)
         )

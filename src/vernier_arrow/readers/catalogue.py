@@ -12,7 +12,7 @@ from vernier_arrow.kernel.segments import Array
 from vernier_arrow.readers import fields
 from vernier_arrow.readers.boxes import box_columns
 from vernier_arrow.readers.nested import flat_objects, with_image_path
-from vernier_arrow.readers.records import Records, brief, plain_name
+from vernier_arrow.readers.records import Records, brief, folded, plain_name
 from vernier_arrow.readers.sources import Document, as_records, is_coco, section
 from vernier_arrow.readers.values import identifiers, is_null, numbers, texts
 from vernier_arrow.readers.vocabulary import Vocabulary, distinct
@@ -140,12 +140,12 @@ def _with_classes(
 def refuse_case_variants(objects: Records, names: Array) -> None:
     values, which = distinct(names)
     first: dict[str, object] = {}
-    usual = np.array([first.setdefault(str(v).casefold(), v) for v in values], object)[which]
+    usual = np.array([first.setdefault(folded(str(v)), v) for v in values], object)[which]
     # Single letters are exempt: character detectors tell `a` from `A`.
     objects.refuse(
         (usual != names) & np.array([len(str(value)) > 1 for value in values])[which],
         lambda row: (
-            f"class {names[row]!r} differs from {usual[row]!r} only in letter case. "
+            f"class {names[row]!r} differs from {usual[row]!r} only in letter case or encoding. "
             "Spell them alike, or give them category ids."
         ),
     )

@@ -42,7 +42,12 @@ def read_class_map(source: Any) -> ClassMap | None:
         source = dict(enumerate(source))
     if not isinstance(source, Mapping):
         raise UsageError("a class map is an offset, 'index', or a file that maps class to class.")
-    return {str(cell_text(key)).strip(): cell_text(value) for key, value in source.items()}
+    return {_class_text(key): cell_text(value) for key, value in source.items()}
+
+
+def _class_text(key: object) -> str:
+    text = str(cell_text(key)).strip()
+    return text if (number := whole_number(text)) is None else str(number)
 
 
 def map_classes(given: Array, classes: Vocabulary, class_map: ClassMap | None) -> Array:

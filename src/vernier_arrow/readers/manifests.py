@@ -6,9 +6,9 @@ from typing import Any
 
 from vernier_arrow.errors import InputError, UsageError, listed
 from vernier_arrow.readers import fields
-from vernier_arrow.readers.records import Records, cell_text, plain_name
+from vernier_arrow.readers.records import Records, as_label, cell_text, folded, plain_name
 from vernier_arrow.readers.sources import Document, as_records, name_of, open_source
-from vernier_arrow.readers.values import texts
+from vernier_arrow.readers.values import texts, whole_number
 from vernier_arrow.tables import JOINT, OVERALL, UNASSIGNED
 
 _ROLE = "the manifest"
@@ -63,7 +63,7 @@ def read_manifest(source: Any, key_kind: str, notes: list[str]) -> Manifest:
     restyled = key != key.lower()
     axes = {
         column.strip().lower() if restyled else column.strip(): [
-            cells[column][n] or UNASSIGNED for n in filled
+            as_label(cells[column][n]) for n in filled
         ]
         for column in columns
     }
@@ -97,10 +97,11 @@ def _check_axes(axes: dict[str, list[str]], n_columns: int, name: str, notes: li
             raise InputError(f"{name}: an axis cannot be named {axis!r}. Rename that column.")
         spellings: dict[str, str] = {}
         for value in sorted(set(values)):
-            if (first := spellings.setdefault(value.casefold(), value)) != value:
+            alike = folded(value).rstrip(".") if (n := whole_number(value)) is None else str(n)
+            if (first := spellings.setdefault(alike, value)) != value:
                 notes.append(
-                    f"{name}: {axis} has both {first!r} and {value!r}, which differ only in "
-                    "letter case and are kept apart. Spell them alike if they are one value."
+                    f"{name}: {axis} has both {first!r} and {value!r}, which differ only in letter "
+                    "case or form, and are kept apart. Spell them alike if they are one value."
                 )
 
 

@@ -1,6 +1,7 @@
 """Records: any input as named columns, each converted only if it is needed."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,7 +15,7 @@ from vernier_arrow import limits
 from vernier_arrow.errors import InputError, counted
 from vernier_arrow.kernel.segments import Array
 from vernier_arrow.readers.files import too_deep
-from vernier_arrow.tables import from_numpy
+from vernier_arrow.tables import UNASSIGNED, from_numpy
 
 Values = Any  # a pyarrow array, or a list of Python objects
 
@@ -22,6 +23,16 @@ Values = Any  # a pyarrow array, or a list of Python objects
 def plain_name(name: object) -> str:
     """`Image ID`, `imageId` and `image_id` alike."""
     return re.sub(r"[\W_]+", "", str(name)).lower()
+
+
+def folded(text: str) -> str:
+    """Equal for labels that differ only in letter case or in how their characters are encoded."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def as_label(cell: str | None) -> str:
+    """An axis's value. Spellings that no reader could tell apart are one."""
+    return unicodedata.normalize("NFC", cell).replace("\xa0", " ") if cell else UNASSIGNED
 
 
 def _record_number(row: int) -> str:
@@ -36,6 +47,7 @@ class Records:
     locate: Callable[[int], str] = _record_number
     metadata: Mapping[bytes, bytes] = field(default_factory=dict)
     typed_by_hand: bool = False  # a CSV file or a workbook: every cell is text
+    semicolons: bool = False  # saved where a point may separate thousands
 
     @classmethod
     def from_table(cls, table: pa.Table, name: str) -> "Records":

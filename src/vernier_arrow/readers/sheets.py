@@ -4,6 +4,7 @@ import csv
 import io
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -43,7 +44,9 @@ def read_sheet(file: File, landmarks: Sequence[str]) -> Records:
     if file.kind == "xlsx" and len(found) > 1:
         raise InputError(f"{file}: several sheets hold such a table. Save the right one alone.")
     (line, header), reading = max(found, key=lambda each: len(each[0][1]))
-    return _records(file, header, (row for row in reading() if row[0] > line))
+    records = _records(file, header, (row for row in reading() if row[0] > line))
+    has_semicolons = file.kind == "csv" and _SEPARATORS[readings.index(reading)] == ";"
+    return replace(records, semicolons=has_semicolons)
 
 
 def _header(reading: Callable[[], Iterator[Row]], wanted: set[str]) -> Row | None:

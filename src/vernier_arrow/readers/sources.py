@@ -1,5 +1,6 @@
 """Open any source of tabular data as records."""
 
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -56,7 +57,8 @@ def open_source(
     if file.kind in ("parquet", "arrow"):
         return Records.from_table(read_arrow(file, skip), str(file))
     if file.kind == "lines":
-        lines = [(n, line) for n, line in enumerate(file.text.split("\n"), 1) if line.strip()]
+        numbered = enumerate(io.StringIO(file.text, newline=None), 1)
+        lines = [(number, line.rstrip()) for number, line in numbered if line.strip()]
         rows = [parse_json(line, file, number) for number, line in lines]
         return Records.from_rows(rows, str(file), lambda row: f"line {lines[row][0]:,}")
     document = file.json(_UNDECODED)

@@ -13,6 +13,7 @@ from vernier_arrow.readers.records import Records, brief, cell_text, is_list, is
 _BLANKS = frozenset({"", "null", "none", "na", "n/a", "-", "–"})
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
+_POINTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,18})(?:[.,]0{1,2})?")
 _FRACTIONAL = re.compile(r"-?\d+\.\d+")
 
@@ -70,12 +71,27 @@ def _as_numbers(array: pa.Array, records: Records, column: str) -> Array:
     if is_numeric(array.type):
         return to_numpy(array).astype(np.float64, copy=False)
     if is_text(array.type) or pa.types.is_decimal(array.type):
+        if records.semicolons:
+            _refuse_grouping_points([cell or "" for cell in array.to_pylist()], records, column)
         try:
             return to_numpy(array.cast(pa.string()).cast(pa.float64()))
         except pa.ArrowInvalid:
             return _typed_numbers(array.to_pylist(), records, column)
     records.refuse(~is_null(array), lambda row: _not_a_number(column, array[row].as_py()))
     return np.full(len(array), np.nan)
+
+
+def _refuse_grouping_points(cells: list[str], records: Records, column: str) -> None:
+    """Beside `916`, a column whose points all come before three digits may mean 13916 by 13.916."""
+    pointed = [cell for cell in cells if "." in cell]
+    if len(pointed) < sum(map(bool, cells)) and all(map(_POINTED_THOUSANDS.fullmatch, pointed)):
+        records.refuse(
+            np.array(["." in cell for cell in cells]),
+            lambda row: (
+                f"{column} is {cells[row]!r}, where the point may separate thousands. Save "
+                "numbers without separators, or with commas between the columns."
+            ),
+        )
 
 
 def _not_a_number(column: str, value: object) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.kernel.segments import Array
+from vernier_arrow.readers.records import folded
 from vernier_arrow.readers.values import whole_number
 from vernier_arrow.tables import from_numpy
 
@@ -83,11 +84,11 @@ class Vocabulary:
 
     def _name_spellings(self, name: str) -> list[str]:
         if not self.of_files:
-            return [name, name.casefold()]
+            return [name, folded(name)]
         path = name.replace("\\", "/")
         base = path.rpartition("/")[2]
         stem = _EXTENSION.sub("", base)
-        return [path, base, stem, _without_zeros(stem).casefold()]
+        return [path, base, stem, folded(_without_zeros(stem))]
 
 
 def id_array(ids: Array) -> pa.Array:
