@@ -8,12 +8,12 @@ import pyarrow as pa
 from vernier_arrow.errors import UsageError, listed
 from vernier_arrow.kernel.segments import Array
 from vernier_arrow.readers import fields
+from vernier_arrow.readers.appearance import FRACTION_LIMIT
 from vernier_arrow.readers.records import Records
 from vernier_arrow.readers.values import finite_numbers, not_finite, number_lists
 
 BOX_FORMATS = ("xywh", "xyxy", "cxcywh")
 BOX_UNITS = ("pixels", "fractions")
-_FRACTION_LIMIT = 1.5  # detectors overshoot the image a little
 _LARGEST = 1e150  # beyond it, an area is no longer finite
 
 
@@ -100,13 +100,6 @@ def read_boxes(records: Records, box_format: str | None, flag: str) -> Boxes:
     return Boxes(boxes, assumed=box_format is None)
 
 
-def look_like_fractions(boxes: Array) -> bool:
-    """Whether every number is as small as a share of the image. All zeros could be anything."""
-    if not len(boxes) or boxes[0].max() > _FRACTION_LIMIT:
-        return False
-    return bool(boxes.max() <= _FRACTION_LIMIT and boxes[:, 2:].any() and (boxes % 1).any())
-
-
 def in_pixels(boxes: Array, sizes: Array, records: Records) -> Array:
     """Fractions scaled by the (width, height) of each box's image."""
     records.refuse(
@@ -114,24 +107,8 @@ def in_pixels(boxes: Array, sizes: Array, records: Records) -> Array:
         "boxes in fractions need their image's size. Add width and height to the truth's images.",
     )
     records.refuse(
-        (boxes > 2 * _FRACTION_LIMIT).any(axis=1),
+        (boxes > 2 * FRACTION_LIMIT).any(axis=1),
         "this box is too large to be in fractions of its image. Check the units.",
     )
     scaled: Array = boxes * np.tile(sizes, 2)
     return scaled
-
-
-def look_like_corners(boxes: Array, sizes: Array) -> bool:
-    """Whether boxes read as xywh are, on their own evidence, two corners."""
-    if not len(boxes) or (boxes[0, 2:] < boxes[0, :2]).any() or (boxes[:, 2:] < boxes[:, :2]).any():
-        return False
-    if (sizes > 0).all():
-        margin = sizes * 1.05 + 1
-        outside = (boxes[:, :2] + boxes[:, 2:] > margin).any(axis=1)
-        return bool(outside.sum() >= max(2, 0.1 * len(boxes)) and (boxes[:, 2:] <= margin).all())
-    # Without sizes: a far corner moves with the near one, whereas a width does not.
-    different = np.unique(boxes, axis=0)
-    if len(different) < 8 or not np.ptp(different, axis=0).all():
-        return False
-    correlation = np.corrcoef(different.T)
-    return bool(min(correlation[0, 2], correlation[1, 3]) > 0.5)

@@ -124,9 +124,7 @@ def _with_classes(
     column = objects.require("classes", fields.CLASS) if objects.length else None
     ids = identifiers(objects, column, may_be_names=True) if column else np.zeros(0, np.int64)
     declared = _declared_names(table, column) if ids.dtype != object else []
-    named = objects.without([column]).find(
-        "category", "category_name", "class_name", "class", "name"
-    )
+    named = objects.without([column]).find(*fields.CLASS_NAME)
     if declared and len(ids) and ids.min() >= 0 and ids.max() < len(declared):
         classes = Vocabulary(np.arange(len(declared)), declared, len(declared), of_files=False)
         return classes, objects, image, ids.astype(np.int32)

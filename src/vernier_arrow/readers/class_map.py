@@ -8,9 +8,11 @@ import numpy as np
 
 from vernier_arrow.errors import InputError, UsageError, listed
 from vernier_arrow.kernel.segments import Array
-from vernier_arrow.readers.records import cell_text
+from vernier_arrow.readers import fields
+from vernier_arrow.readers.records import Records, cell_text, is_text
 from vernier_arrow.readers.sources import as_file, open_records
-from vernier_arrow.readers.values import texts, whole_number
+from vernier_arrow.readers.truth import Truth
+from vernier_arrow.readers.values import identifiers, texts, whole_number
 from vernier_arrow.readers.vocabulary import UNKNOWN, Vocabulary, distinct
 
 # An offset to add, a position in the sorted category list, or a table. None drops a class.
@@ -48,6 +50,52 @@ def read_class_map(source: Any) -> ClassMap | None:
 def _class_text(key: object) -> str:
     text = str(cell_text(key)).strip()
     return text if (number := whole_number(text)) is None else str(number)
+
+
+def read_classes(records: Records, truth: Truth, class_map: ClassMap | None) -> tuple[Array, Array]:
+    """Each detection's class as written, and its index among the truth's."""
+    classes, column = truth.classes, records.find(*fields.CLASS)
+    # Where classes do not matter, proposals may have none, or a dummy that the truth lacks.
+    may_be_classless = not truth.settings.use_cats and classes.n_evaluated
+    if column is None and may_be_classless:
+        return _classless(classes, records.length)
+    given = identifiers(records, records.require("category", fields.CLASS), may_be_names=True)
+    names = class_names(records) if class_map is None and given.dtype != object else None
+    if names is not None and (by_name := classes.by_name(names)).max() >= 0:
+        by_id = classes.by_id(given)
+        if ((by_name >= 0) & (by_name != by_id)).any():
+            return names, by_name  # the detector numbers its classes in its own way
+    try:
+        category = map_classes(given, classes, class_map)
+    except InputError as error:
+        raise InputError(f"{records.name}: {error}") from None
+    is_dummy = class_map is None and category.max() < 0 and (given == given[0]).all()
+    if may_be_classless and is_dummy:
+        return _classless(classes, records.length)
+    return given, category
+
+
+def _classless(classes: Vocabulary, count: int) -> tuple[Array, Array]:
+    return classes.ids[:1].repeat(count), np.zeros(count, np.int32)
+
+
+def class_names(records: Records) -> Array | None:
+    """The names that records give beside their class numbers, if they all give one."""
+    others = records.without([records.find(*fields.CLASS)])
+    column = others.find(*fields.CLASS_NAME)
+    if column is None or not is_text((array := others.array(column)).type) or array.null_count:
+        return None
+    names = np.array(texts(others, column), object)
+    return names if all(name and not name.isdigit() for name in set(names.tolist())) else None
+
+
+def as_mapped(given: Array, class_map: ClassMap | None) -> list[str]:
+    """The different classes, for a message, with what the map makes of each."""
+    values = distinct(given)[0]
+    if isinstance(class_map, dict):
+        return [f"{value} (mapped to {class_map[str(value)]!r})" for value in values]
+    how = f" (by --class-map {class_map})" if class_map else ""
+    return [f"{value}{how}" for value in values]
 
 
 def map_classes(given: Array, classes: Vocabulary, class_map: ClassMap | None) -> Array:

@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.kernel.segments import Array
+from vernier_arrow.readers import fields
 from vernier_arrow.readers.files import File
 from vernier_arrow.readers.records import Records
 from vernier_arrow.tables import from_numpy
 
 _PIECE_BYTES = 1 << 17
+_CLASS_NAME = re.compile(rb'"(?:%b)"\s*:\s*"' % "|".join(fields.CLASS_NAME).encode())
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*(?=\{)")
 
 
@@ -30,6 +32,8 @@ _DECODER = msgspec.json.Decoder(list[_Result])
 
 def read_box_results(file: File) -> Records | None:
     """The records, or None unless every one has exactly the standard types."""
+    if _CLASS_NAME.search(file.data, 0, _PIECE_BYTES):
+        return None  # names outrank numbers, and are not read here
     parts: list[list[Array]] = []
     file_names: list[str | None] = []
     try:

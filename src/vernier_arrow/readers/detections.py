@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from vernier_arrow.errors import InputError, UsageError, counted, listed
+from vernier_arrow.errors import UsageError, counted, listed
 from vernier_arrow.kernel.matches import Detections
 from vernier_arrow.kernel.segments import Array
 from vernier_arrow.readers import doubts, fields
 from vernier_arrow.readers.boxes import BoxStyle, box_columns, in_pixels, read_boxes
-from vernier_arrow.readers.class_map import ClassMap, map_classes, read_class_map
+from vernier_arrow.readers.class_doubts import check_classes
+from vernier_arrow.readers.class_map import ClassMap, as_mapped, read_class_map, read_classes
 from vernier_arrow.readers.coco_results import read_box_results
 from vernier_arrow.readers.keypoints import extent, read_keypoints
 from vernier_arrow.readers.masks import read_masks
@@ -62,12 +63,8 @@ def read_detections(source: Any, truth: Truth, reading: Reading, notes: list[str
         return _none(records, truth)
 
     image, other_image = _images(records, truth, reading, notes)
-    given_class = identifiers(records, records.require("category", fields.CLASS), may_be_names=True)
     class_map = default_map if reading.class_map is None else reading.class_map
-    try:
-        category = map_classes(given_class, truth.classes, class_map)
-    except InputError as error:
-        raise InputError(f"{records.name}: {error}") from None
+    given_class, category = read_classes(records, truth, class_map)
     score = finite_numbers(records, records.require("score", fields.SCORE))
     shapes, area, assumed = _shapes(records, truth, reading.boxes, image, category)
 
@@ -78,11 +75,11 @@ def read_detections(source: Any, truth: Truth, reading: Reading, notes: list[str
     if other_image is not None:
         suspect.check_images(other_image)
     if reading.class_map is None:
-        suspect.check_classes(given_class)
+        check_classes(suspect, given_class, by_position=class_map is not None)
     if (unknown := category < 0).any():
         notes.append(
             f"{records.name}: left out {counted(int(unknown.sum()), 'detection')} whose category "
-            f"is not in the truth: {listed(distinct(given_class[unknown])[0])}."
+            f"is not in the truth: {listed(as_mapped(given_class[unknown], class_map))}."
         )
     return _evaluated(detections, truth)
 
@@ -165,16 +162,19 @@ def _shapes(
     shapes: Any
     if truth.sigmas is None:
         shapes = read_masks(records, sizes(unknown=np.nan))
+        outline, own_area = shapes.box, shapes.area
     else:
         shapes = read_keypoints(records, truth.sigmas, category)
+        outline = extent(shapes)
+        own_area = outline[:, 2] * outline[:, 3]
+        doubts.check_keypoint_units(records.name, outline, truth)
     # Whatever the IoU type, pycocotools prefers the box's area, then the mask's.
-    if _all_have(records, box_columns(records)):
-        return shapes, boxes()[0][:, 2:].prod(axis=1), False
-    if truth.sigmas is None:
-        return shapes, shapes.area, False
-    if records.find(*fields.MASK):
+    if _all_have(records, box_columns(records)) and (read := boxes())[0].any():
+        doubts.check_boxes_beside(records.name, read[0], outline, read[1], style.units is None)
+        return shapes, read[0][:, 2:].prod(axis=1), False
+    if truth.sigmas is not None and records.find(*fields.MASK):
         return shapes, read_masks(records, sizes(unknown=np.nan)).area, False
-    return shapes, extent(shapes)[:, 2:].prod(axis=1), False
+    return shapes, own_area, False
 
 
 def _all_have(records: Records, columns: list[str]) -> bool:

@@ -4,18 +4,18 @@ Each check tries other readings on a sample, and objects only if one finds far m
 A model that is merely bad finds little under any reading, and passes.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from vernier_arrow.errors import ClassDoubtError, InputError, listed
+from vernier_arrow.errors import InputError
+from vernier_arrow.kernel.boxes import box_iou
 from vernier_arrow.kernel.matches import Detections
 from vernier_arrow.kernel.segments import Array, offsets_of, ranges
-from vernier_arrow.readers.boxes import as_xywh, look_like_corners, look_like_fractions
-from vernier_arrow.readers.class_map import ClassMap, map_classes
+from vernier_arrow.readers.appearance import look_like_corners, look_like_fractions
+from vernier_arrow.readers.boxes import as_xywh
 from vernier_arrow.readers.truth import Truth
 
 _SAMPLE_DETECTIONS = 20_000
@@ -67,6 +67,12 @@ class Suspect:
     def _given_hits(self) -> tuple[Array, Array]:
         return self._hits(self.detections.shapes, self._sample, self.detections.image[self._sample])
 
+    @property
+    def located(self) -> tuple[Array, Array]:
+        """The detections of the sample that lie on an object, and those objects."""
+        which, objects = self._given_hits
+        return self._sample[which], objects
+
     def _far_better(self, hits: tuple[Array, Array]) -> str | None:
         """The evidence, if another reading puts far more of the sample on objects."""
         given, other = (len(np.unique(objects)) for _, objects in (self._given_hits, hits))
@@ -85,7 +91,7 @@ class Suspect:
         own, image = boxes[self._sample], self.detections.image[self._sample]
         for box_format, meaning in (("xyxy", "two corners"), ("cxcywh", "a centre and a size")):
             other = as_xywh(own, box_format)
-            if (other[:, 2:] < 0).any():
+            if (other[:, 2:] < 0).any(axis=1).mean() > 0.05:
                 continue
             hits = self._hits(other, np.arange(len(own)), image)
             evidence = self._far_better(hits)
@@ -125,59 +131,29 @@ class Suspect:
                 f"{evidence}. Pass --image-key file_name, or id if they are not."
             )
 
-    def check_classes(self, given: Array) -> None:
-        classes, category = self.truth.classes, self.detections.category
-        if len(classes) and category.max() < 0 and object in (given.dtype, classes.ids.dtype):
-            raise ClassDoubtError(
-                f"{self.name}: no category of the detections (such as {given[:1].item()!r}) is "
-                f"one of the truth's ({listed(classes.ids, 4)}).",
-                "Pass a --class-map.",
-            )
-        which, objects = self._given_hits
-        actual, rows = self.truth.annotations.category[objects], self._sample[which]
-        as_given = np.unique(objects[category[rows] == actual])
-        n_located = len(np.unique(objects))
-        if given.dtype == object or len(as_given) >= 0.9 * n_located:
-            return
-        for class_map, meaning in self._other_numberings(given[rows], actual):
-            read_so = np.unique(objects[map_classes(given[rows], classes, class_map) == actual])
-            gained, n_lost = np.setdiff1d(read_so, as_given), len(np.setdiff1d(as_given, read_so))
-            if 2 * len(read_so) > n_located and self._convincing(given, class_map, gained, n_lost):
-                fix = (
-                    "a --class-map file"
-                    if isinstance(class_map, dict)
-                    else f"--class-map {class_map}"
-                )
-                raise ClassDoubtError(
-                    f"{self.name}: the category ids look {meaning}: read so, {len(read_so)} "
-                    f"objects of a sample get their own class, against {len(as_given)} as given.",
-                    f"Pass {fix}, or --class-map 0 if the ids are right.",
-                )
 
-    def _other_numberings(self, given: Array, actual: Array) -> Iterator[tuple[ClassMap, str]]:
-        ids = self.truth.classes.ids
-        if ids.dtype != object:
-            shifts, counts = np.unique(ids[actual] - given, return_counts=True)
-            for shift in shifts[np.argsort(-counts, kind="stable")][:2].tolist():
-                if shift:
-                    yield shift, f"shifted by {-shift:+} from the truth's"
-        yield "index", "like positions in the truth's category list, counted from 0"
-        yield "index1", "like positions in the truth's category list, counted from 1"
-        pairs, counts = np.unique(np.column_stack([given, actual]), axis=0, return_counts=True)
-        usual = dict(pairs[np.argsort(counts, kind="stable")].tolist())
-        explained = sum(n for (old, new), n in zip(pairs, counts, strict=True) if usual[old] == new)
-        if len(given) >= max(30, 3 * len(usual)) and explained >= 0.8 * len(given):
-            table = {str(old): str(ids[new]) for old, new in usual.items()}
-            if len(set(table.values())) >= max(3, 0.8 * len(table)):
-                yield dict(table), "like another numbering of the truth's classes"
+def check_keypoint_units(name: str, outline: Array, truth: Truth) -> None:
+    if look_like_fractions(outline) and truth.annotations.shapes["bbox"].max(initial=0) > 8:
+        raise InputError(f"{name}: the keypoints look like fractions of the image. Give pixels.")
 
-    def _convincing(self, given: Array, class_map: ClassMap, gained: Array, n_lost: int) -> bool:
-        n_classes = len(np.unique(self.truth.annotations.category[gained]))
-        if isinstance(class_map, dict):
-            return n_classes >= 3 and len(gained) >= 4 * n_lost + 20
-        if n_classes >= 2 and len(gained) >= 4 * n_lost + 8:
-            return True
-        # Little evidence will do if the other reading also explains ids that the truth lacks.
-        if len(gained) <= 4 * n_lost or self.detections.category.min() >= 0:
-            return False
-        return bool((map_classes(given, self.truth.classes, class_map) >= 0).all())
+
+def check_boxes_beside(
+    name: str, boxes: Array, outline: Array, format_assumed: bool, units_assumed: bool
+) -> None:
+    """A box beside a mask or keypoints sets the detection's size. `outline` is around those."""
+    if units_assumed and look_like_fractions(boxes) and outline.max() > 8:
+        raise InputError(
+            f"{name}: the boxes, which set each detection's size, look like fractions of the "
+            "image. Pass --box-units fractions, or pixels if they are not."
+        )
+    step = max(len(boxes) // _SAMPLE_DETECTIONS, 1)
+    boxes, outline = boxes[::step], outline[::step]
+    given, as_corners = (
+        np.median(box_iou(own, outline, np.zeros(len(own), bool)))
+        for own in (boxes, as_xywh(boxes, "xyxy"))
+    )
+    if format_assumed and as_corners > max(given + 0.1, _HIT):
+        raise InputError(
+            f"{name}: the boxes, which set each detection's size, look like two corners (xyxy), "
+            "not xywh. Pass --box-format xyxy, or xywh if they are not."
+        )

@@ -17,6 +17,7 @@ CLASS = (
     "class_name",
     "name",
 )
+CLASS_NAME = ("category", "category_name", "class_name", "class", "label", "name")
 SCORE = ("score", "confidence", "scores", "confidences", "conf")
 BOX = ("bbox", "box", "bboxes", "boxes")
 CROWD = ("iscrowd", "crowd")

@@ -9,14 +9,12 @@ from vernier_arrow.errors import InputError, UsageError, counted, listed
 from vernier_arrow.kernel.segments import Array
 from vernier_arrow.metrics import AREA_RANGES, Settings
 from vernier_arrow.readers import fields
-from vernier_arrow.readers.boxes import (
-    BoxStyle,
-    box_columns,
-    in_pixels,
+from vernier_arrow.readers.appearance import (
+    look_like_centres,
     look_like_corners,
     look_like_fractions,
-    read_boxes,
 )
+from vernier_arrow.readers.boxes import BoxStyle, box_columns, in_pixels, read_boxes
 from vernier_arrow.readers.catalogue import Catalogue, read_catalogue
 from vernier_arrow.readers.keypoints import extent, read_keypoints, read_sigmas
 from vernier_arrow.readers.masks import checked_sizes, read_masks
@@ -80,14 +78,22 @@ def truth_of(
 
 def _boxes(records: Records, sizes: Array, style: BoxStyle) -> Array:
     boxes = read_boxes(records, style.format, "--gt-box-format")
-    xywh = in_pixels(boxes.xywh, sizes, records) if style.units == "fractions" else boxes.xywh
-    frame = np.ones_like(sizes) if look_like_fractions(xywh) else sizes
-    if boxes.assumed and look_like_corners(xywh * 1000, frame * 1000):
-        raise InputError(
-            f"{records.name}: the truth's boxes look like two corners (xyxy), not a corner and a "
-            f"size; one is {xywh[0].tolist()}. Pass --gt-box-format xyxy, or xywh if they are not."
-        )
-    return xywh
+    if boxes.assumed:
+        _check_format(boxes.xywh, sizes, records.name)
+    return in_pixels(boxes.xywh, sizes, records) if style.units == "fractions" else boxes.xywh
+
+
+def _check_format(boxes: Array, sizes: Array, name: str) -> None:
+    in_frames = (1000 * boxes, np.full_like(sizes, 1000)) if look_like_fractions(boxes) else None
+    for box_format, meaning, look_so in (
+        ("xyxy", "two corners", look_like_corners),
+        ("cxcywh", "a centre and a size", look_like_centres),
+    ):
+        if look_so(*in_frames or (boxes, sizes)):
+            raise InputError(
+                f"{name}: the truth's boxes look like {meaning} ({box_format}), not xywh; one is "
+                f"{boxes[0].tolist()}. Pass --gt-box-format {box_format}, or xywh if they are not."
+            )
 
 
 def _box_areas(records: Records, boxes: Array, style: BoxStyle, notes: list[str]) -> Array:
@@ -158,8 +164,8 @@ def chosen(references: Any, known: Vocabulary, what: str) -> Array:
     if not items:
         raise UsageError(f"the {what} subset is empty. Name at least one, or leave the option out.")
     texts = np.array([str(item).strip() for item in items], object)
-    index = known.by_id(texts)
-    index = np.where(index >= 0, index, known.by_name(texts))
+    first, second = known.readings(texts)
+    index = np.where((found := first(texts)) >= 0, found, second(texts))
     if (index < 0).any():
         raise InputError(
             f"the truth has no single {what} {listed(texts[index < 0])}. Use its ids or names."

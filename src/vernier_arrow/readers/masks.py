@@ -14,6 +14,7 @@ from vernier_arrow.kernel.rle import MalformedMaskError, decode_text, masks_from
 from vernier_arrow.kernel.segments import Array, blocks
 from vernier_arrow.kernel.threads import in_parallel
 from vernier_arrow.readers import fields
+from vernier_arrow.readers.appearance import FRACTION_LIMIT
 from vernier_arrow.readers.records import Records, is_list, is_text
 from vernier_arrow.readers.values import by_element, flatten, number_lists
 
@@ -108,6 +109,8 @@ def _polygons(records: Records, sizes: Array) -> Masks:
         ~(np.abs(coordinates) <= limits.COORDINATE),
         f"a polygon's coordinates must be finite and within ±{limits.COORDINATE:,.0f}.",
     )
+    if len(mask_offsets) > 3 and 0 < coordinates.max(initial=0) <= FRACTION_LIMIT < sizes.min() / 8:
+        raise records.error(0, "the polygons look like fractions of the image. Give pixels.")
     points, part_offsets = coordinates.reshape(-1, 2), offsets // 2
 
     def rasterise(block: slice) -> Masks:

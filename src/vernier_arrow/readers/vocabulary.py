@@ -40,12 +40,20 @@ class Vocabulary:
 
     def resolve(self, references: Array, prefer_names: bool = False) -> Array:
         """Indices, reading the references all as ids or all as names, whichever knows more."""
-        readings = (self.by_name, self.by_id) if prefer_names else (self.by_id, self.by_name)
+        readings = self.readings(references, prefer_names)
         first = readings[0](references)
         if first.min(initial=0) >= 0 or (not self.of_files and references.dtype != object):
             return first
         second = readings[1](references)
         return second if (second != UNKNOWN).sum() > (first != UNKNOWN).sum() else first
+
+    def readings(
+        self, references: Array, prefer_names: bool = False
+    ) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+        """By id and by name, the likelier first. Beside integer ids, `0001` is a file's stem."""
+        if self.of_files and references.dtype == object and self.ids.dtype != object:
+            prefer_names |= any(text != _without_zeros(text) for text in set(references.tolist()))
+        return (self.by_name, self.by_id) if prefer_names else (self.by_id, self.by_name)
 
     def by_id(self, references: Array) -> Array:
         if references.dtype == object or self.ids.dtype == object or not len(self):
@@ -84,7 +92,7 @@ class Vocabulary:
 
     def _name_spellings(self, name: str) -> list[str]:
         if not self.of_files:
-            return [name, folded(name)]
+            return [name, folded(name), re.sub("[_-]", " ", folded(name))]
         path = name.replace("\\", "/")
         base = path.rpartition("/")[2]
         stem = _EXTENSION.sub("", base)
