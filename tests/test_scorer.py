@@ -185,3 +185,17 @@ def test_bad_data_sets():
     ]:
         with pytest.raises(va.InputError, match=words):
             score(rows)
+
+
+def test_names_that_are_digits():
+    other = [200, 0, 50, 50]
+    label = [thing("1"), thing("2", other)]
+    by_id = [thing(0, score=1), thing(1, other, score=0.9)]
+    assert score([image(label, by_id)], label_map={"1": 0, "2": 1}).value == pytest.approx(1)
+    by_name = [thing("1", score=1), thing("A", other, score=0.9)]
+    assert score([image(label, by_name)]).per_class == pytest.approx({"1": 1, "2": 0})
+
+
+def test_a_predicted_name_beside_a_number():
+    found = {"label": "cat", "class_id": 15, "bbox": BOX, "score": 0.9}
+    assert score([image([thing("cat")], [found])]).value == pytest.approx(1)

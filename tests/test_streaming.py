@@ -83,3 +83,33 @@ def test_a_refused_batch_changes_nothing():
         stream.compute()
     with pytest.raises(va.UsageError, match="different settings"):
         stream.merge(va.StreamingEvaluator(max_dets=[5]))
+
+
+def test_gathered_ranks_iterators_and_wrapped_ids(one_shot):
+    ranks = [va.StreamingEvaluator() for _ in range(2)]
+    for rank, ids in zip(ranks, (range(1, 21), range(21, 41)), strict=True):
+        predictions, targets = batch(ids, with_ids=False)
+        rank.update(iter(predictions), iter(targets), [[n] * 4 for n in ids])
+    result = ranks[0].merge(ranks).compute()
+    assert result.stats == one_shot.stats
+    assert result.per_image["image_id"].to_pylist() == list(range(1, 41))
+
+
+def test_a_forgotten_reset_is_refused():
+    stream, (predictions, targets) = va.StreamingEvaluator(), batch(range(1, 41))
+    stream.update(predictions, targets)
+    stream.update([own | {"scores": own["scores"] / 2} for own in predictions], targets)
+    with pytest.raises(va.InputError, match="reset"):
+        stream.compute()
+
+
+def test_labels_that_would_mislead():
+    with pytest.raises(va.UsageError, match="list of all labels"):
+        va.StreamingEvaluator(class_map="index")
+    stream, (predictions, targets) = va.StreamingEvaluator(), batch(range(1, 41))
+    with pytest.raises(va.InputError, match="padding"):
+        stream.update(predictions[:1], [targets[0] | {"labels": [1, 1, -1, -1]}])
+    predictions[0]["labels"][0] = 999
+    stream.update(predictions, targets)
+    with pytest.warns(va.InputWarning, match="999"):
+        stream.compute()

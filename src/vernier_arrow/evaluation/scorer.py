@@ -17,13 +17,14 @@ from vernier_arrow.metrics import make_settings
 from vernier_arrow.readers import fields
 from vernier_arrow.readers.boxes import BoxStyle
 from vernier_arrow.readers.catalogue import Catalogue, list_images, refuse_case_variants
+from vernier_arrow.readers.class_map import class_names
 from vernier_arrow.readers.detections import Reading
 from vernier_arrow.readers.ground_truth import truth_of
 from vernier_arrow.readers.nested import explode
-from vernier_arrow.readers.records import Records, folded
+from vernier_arrow.readers.records import Records, folded, is_text
 from vernier_arrow.readers.sources import open_records
 from vernier_arrow.readers.truth import Truth
-from vernier_arrow.readers.values import identifiers
+from vernier_arrow.readers.values import identifiers, whole_number
 from vernier_arrow.readers.vocabulary import Vocabulary, distinct, id_array
 from vernier_arrow.tables import make_table
 from vernier_arrow.writers.display import Column, Display, plain_display
@@ -81,7 +82,7 @@ def average_precision(dataset: Any, *, box_format: str | None = None, **config: 
     key, label, predictions = (rows.require(f"{name} column", (name,)) for name in _REQUIRED)
     images, sizes, image = list_images(rows, key, repeats=False)
     (objects, object_row), (found, found_row) = explode(rows, label), explode(rows, predictions)
-    given = _labels(objects)
+    given, predicted = _labels(objects, found, options)
     class_map = _vocabulary(objects, given) if options.label_map is None else options.label_map
     category_id = _mapped(given, class_map, objects)
     ids, category = np.unique(category_id, return_inverse=True)
@@ -94,7 +95,7 @@ def average_precision(dataset: Any, *, box_format: str | None = None, **config: 
     settings = make_settings("bbox", options.thresholds, max(options.max_dets))
     columns = {
         "image_id": id_array(images.ids[image[found_row]]),
-        "category_id": _predicted(_labels(found), given, class_map, options, found),
+        "category_id": _predicted(predicted, given, class_map, options, found),
     }
     detections = found.without(map(found.find, (*fields.IMAGE, *fields.CLASS))).with_columns(
         columns
@@ -120,14 +121,31 @@ def _in_scorer_terms(message: str) -> str:
     problem = message.partition(" Pass --box-units")[0].partition(" Pass --gt-box-units")[0]
     if problem != message:
         return f"{problem} Give both sides in the same units."
+    if "the boxes look like" in message:  # the predictions' alone
+        problem = message.partition(" Pass --box-format")[0]
+        return f"{problem} Give both sides in one format, and name it with --box-format."
     message = message.replace(" If the run covered a subset, pass --images.", "")
     return message.replace("--gt-box-format", "--box-format").replace("--max-dets", "max_dets")
 
 
-def _labels(objects: Records) -> Array:
+def _labels(objects: Records, found: Records, options: ScorerConfig) -> tuple[Array, Array]:
+    """The classes of both sides, as integers or as text."""
+    (truth, truth_is_text), (predicted, is_predicted_text) = map(_written_labels, (objects, found))
+    has_names = object in (truth.dtype, predicted.dtype) or options.label_map is not None
+    if has_names:  # digits in quotes are then names too
+        truth = truth.astype(str).astype(object) if truth_is_text else truth
+        predicted = predicted.astype(str).astype(object) if is_predicted_text else predicted
+    if truth.dtype == object != predicted.dtype and options.label_map is None:
+        names = class_names(found)
+        predicted = predicted if names is None else names
+    return truth, predicted
+
+
+def _written_labels(objects: Records) -> tuple[Array, bool]:
     if not objects.length:
-        return np.zeros(0, np.int64)
-    return identifiers(objects, objects.require("class", fields.CLASS), may_be_names=True)
+        return np.zeros(0, np.int64), False
+    column = objects.require("class", fields.CLASS)
+    return identifiers(objects, column, may_be_names=True), is_text(objects.array(column).type)
 
 
 def _vocabulary(objects: Records, labels: Array) -> dict[str, int]:
@@ -143,9 +161,9 @@ def _name(class_map: dict[str, int], number: int) -> str:
 
 
 def _lookup(label: object, class_map: dict[str, int]) -> int | None:
-    """An integer that the map does not name may be one of its ids."""
-    own_id = label if isinstance(label, int) and label in class_map.values() else None
-    return class_map.get(str(label), own_id)
+    """An integer that the map does not name may be one of its ids, and so may its digits."""
+    number = whole_number(str(label))
+    return class_map.get(str(label), number if number in class_map.values() else None)
 
 
 def _mapped(labels: Array, class_map: dict[str, int], objects: Records) -> Array:
@@ -174,7 +192,10 @@ def _predicted(
     alike = {folded(name): number for name, number in class_map.items()}
 
     def class_id(label: object) -> str:
-        number = _lookup(label, class_map)
+        are_ids = isinstance(label, int) and truth.dtype == object and options.label_map is not None
+        if are_ids and label in class_map.values():
+            return str(label)
+        number = _lookup(label, class_map) if options.label_map else class_map.get(str(label))
         if number is None and len(str(label)) > 1 and len(alike) == len(class_map):
             number = alike.get(folded(str(label)))
         return str(

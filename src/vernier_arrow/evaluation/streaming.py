@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.errors import InputError, UsageError, counted
+from vernier_arrow.errors import InputError, UsageError, counted, listed, warn
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.kernel.segments import Array
 from vernier_arrow.metrics import make_settings
 from vernier_arrow.readers.boxes import BoxStyle, as_xywh
+from vernier_arrow.readers.class_map import POSITIONS
+from vernier_arrow.readers.manifests import Cross
 from vernier_arrow.readers.records import Records, cell_text
 from vernier_arrow.tables import from_numpy
 
@@ -31,7 +33,8 @@ class StreamingEvaluator:
 
     Args:
         box_format: Of predictions and targets alike.
-        class_map: As for `Evaluator.evaluate`; 0 says that the labels are right as they are.
+        class_map: An offset, or a list or mapping of the targets' label for each predicted one.
+            0 says that the labels are right as they are.
         iou_thresholds, max_dets, use_cats: As for `Evaluator`.
     """
 
@@ -46,21 +49,28 @@ class StreamingEvaluator:
     ) -> None:
         self.settings = make_settings("bbox", iou_thresholds, max_dets, use_cats)
         self.box_format, self.class_map = BoxStyle(box_format).format or "xyxy", class_map
+        if isinstance(class_map, str) and class_map in POSITIONS:
+            raise UsageError(
+                "positions need every class, and the targets may lack some. "
+                "Pass the list of all labels, in the detector's order, as class_map."
+            )
         self._images: dict[object, _Image] = {}
+        self._predicted_anew: set[object] = set()
 
     def update(
         self,
-        predictions: Sequence[Mapping[str, Any]],
-        targets: Sequence[Mapping[str, Any]],
+        predictions: Iterable[Mapping[str, Any]],
+        targets: Iterable[Mapping[str, Any]],
         image_ids: Iterable[Any] | None = None,
     ) -> None:
         """Add a batch: a dict for each image on either side, paired by position.
 
         Predictions hold `boxes`, `scores` and `labels`; targets `boxes`, `labels` and optionally
-        `iscrowd`, `area` and `image_id`. An image whose id was seen before counts once.
+        `iscrowd`, `ignore`, `area` and `image_id`. An image whose id was seen before counts once.
         A batch that is refused changes nothing.
         """
-        if isinstance(predictions, Mapping) or isinstance(targets, Mapping):
+        predictions, targets = list(predictions), list(targets)
+        if not all(isinstance(each, Mapping) for each in (*predictions, *targets)):
             raise InputError("predictions and targets must be lists, with a dict for each image.")
         ids = [None] * len(targets) if image_ids is None else list(image_ids)
         if not len(predictions) == len(targets) == len(ids):
@@ -72,22 +82,32 @@ class StreamingEvaluator:
         batch = zip(ids, predictions, targets, strict=True)
         self._add([self._image(number, *parts) for number, parts in enumerate(batch)])
 
-    def merge(self, other: "StreamingEvaluator") -> Self:
-        """Add the images of another rank's evaluator."""
-        if other.settings != self.settings:
-            raise UsageError("evaluators with different settings cannot be merged.")
-        if other is not self:
-            self._add(list(other._images.values()))
+    def merge(self, others: "StreamingEvaluator | Iterable[StreamingEvaluator]") -> Self:
+        """Add the images of another rank's evaluator, or of a list of them."""
+        for other in [others] if isinstance(others, StreamingEvaluator) else others:
+            if other.settings != self.settings:
+                raise UsageError("evaluators with different settings cannot be merged.")
+            if other is not self:
+                self._add(list(other._images.values()))
         return self
 
     def reset(self) -> None:
         """Forget every image, for the next epoch."""
         self._images.clear()
+        self._predicted_anew.clear()
 
-    def compute(self, *, label: str | None = None, manifest: Any = None) -> Result:
+    def compute(
+        self, *, label: str | None = None, manifest: Any = None, cross: Cross = None
+    ) -> Result:
         images = list(self._images.values())
         if not images:
             raise InputError("there are no images to evaluate. Call update() first.")
+        # A sampler repeats a few images. When most come again, the first results are stale.
+        if len(self._predicted_anew) >= max(len(images) / 2, 10):
+            raise InputError(
+                f"{counted(len(self._predicted_anew), 'image')} came again with other predictions. "
+                "Call reset() between epochs."
+            )
         ids = pa.array([n if image.id is None else image.id for n, image in enumerate(images)])
         targets = _table(ids, [image.targets for image in images])
         predictions = _table(ids, [image.predictions for image in images])
@@ -98,23 +118,34 @@ class StreamingEvaluator:
             "annotations": Records.from_table(targets, "the targets"),
         }
         evaluator = Evaluator(truth, **asdict(self.settings), gt_box_format="xywh")
-        return evaluator.evaluate(
-            predictions, label=label, manifest=manifest, box_format="xywh", class_map=self.class_map
+        result = evaluator.evaluate(
+            predictions,
+            label=label,
+            manifest=manifest,
+            cross=cross,
+            box_format="xywh",
+            class_map=self.class_map,
         )
+        if self.settings.use_cats and len(unseen := np.setdiff1d(labels, targets["labels"])):
+            note = f"no target has the predicted label {listed(map(int, unseen))}, so it has no AP."
+            result.warnings.append(note)
+            warn([note])
+        return result
 
     def _image(
         self, number: int, given_id: Any, prediction: Mapping[str, Any], target: Mapping[str, Any]
     ) -> _Image:
         where = f"image {number} of the batch"
         found = self._fields(prediction, ("scores",), (), f"the prediction for {where}")
-        wanted = self._fields(target, (), ("iscrowd", "area"), f"the target for {where}")
-        wanted.setdefault("iscrowd", np.zeros(len(wanted["boxes"])))
+        wanted = self._fields(target, (), ("iscrowd", "ignore", "area"), f"the target for {where}")
+        if (wanted["labels"] < 0).any():
+            raise InputError(f"the target for {where} has a negative label. Remove any padding.")
+        for flag in ("iscrowd", "ignore"):
+            wanted.setdefault(flag, np.zeros(len(wanted["boxes"])))
         wanted.setdefault("area", wanted["boxes"][:, 2] * wanted["boxes"][:, 3])
         ids = (given_id, target.get("image_id"), prediction.get("image_id"))
-        image_id: Any = next((each for each in ids if each is not None), None)
-        if hasattr(image_id, "item"):
-            image_id = image_id.item()
-        return _Image(cell_text(image_id), found, wanted)
+        image_id = next((each for each in ids if each is not None), None)
+        return _Image(_one_id(image_id, where), found, wanted)
 
     def _fields(
         self, given: Mapping[str, Any], needed: Sequence[str], optional: Sequence[str], where: str
@@ -149,7 +180,7 @@ class StreamingEvaluator:
         first = next(iter(self._images.values()), None)
         if len({image.id is None for image in (*batch, *([first] if first else ()))}) > 1:
             raise InputError("some images have an image_id and some do not. Give all or none.")
-        new: dict[object, _Image] = {}
+        new, anew = dict[object, _Image](), set[object]()
         for image in batch:
             key = len(self._images) + len(new) if image.id is None else image.id
             earlier = self._images.get(key) or new.setdefault(key, image)
@@ -157,13 +188,25 @@ class StreamingEvaluator:
                 raise InputError(
                     f"image {image.id} came before with other targets. Give each image its own id."
                 )
+            if not np.array_equal(earlier.predictions["scores"], image.predictions["scores"]):
+                anew.add(key)
         self._images.update(new)
+        self._predicted_anew |= anew
 
     def __len__(self) -> int:
         return len(self._images)
 
     def __repr__(self) -> str:
         return f"<StreamingEvaluator: {counted(len(self), 'image')}>"
+
+
+def _one_id(given: Any, where: str) -> str | None:
+    """A loader may wrap an id in an array, or repeat it for each box."""
+    plain = given.tolist() if hasattr(given, "tolist") else given
+    ids = set(map(cell_text, plain if isinstance(plain, list | tuple) else [plain]))
+    if len(ids) != 1:
+        raise InputError(f"{where} has {counted(len(ids), 'image id')}. Give one.")
+    return ids.pop()
 
 
 def _copied(values: Any, where: str) -> Array:
