@@ -367,3 +367,20 @@ def test_real_runs_end_to_end(cli, coco100, tmp_path):
     assert duckdb.sql("select ap, ap__rpc from 't.parquet'").fetchall() == [
         (v, v / ap[0]) for v in ap
     ]
+
+
+def test_a_whole_number_is_a_value_of_a_metric(tmp_path):
+    (tmp_path / "a.csv").write_text("ap,pq,epoch\n0.1,0,3\n")
+    runs = {"a": tmp_path / "a.csv", "b": pl.DataFrame({"pq": [0]}), "c": document("c", pq=0.6)}
+    fog = cells(runs, {name: {"weather": "fog"} for name in runs})["fog"]
+    assert fog == {"axis": "weather", "value": "fog", "n_runs": 3, "ap": 0.1, "pq": 0.6 / 3}
+
+
+def test_percent_beside_fractions_is_refused():
+    with pytest.raises(va.InputError, match="percent"):
+        one_cell({"ap": 30.0}, {"ap": 0.3})
+    assert one_cell({"ap": 30.0}, {"ap": 2.5}, {"ap": 0.5})["ap"] == 11
+
+
+def test_a_metric_in_another_letter_case_is_the_same_metric():
+    assert one_cell({"AP": 0.5}, {"ap": 0.25}, metric="ap")["ap"] == 0.375

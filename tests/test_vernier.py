@@ -79,3 +79,10 @@ def test_our_slices_are_its_slices(ours):
     ]
     assert ours["fog"].slices.slice(1).select(names).to_pylist() == expected
     assert ours["fog"].slices.schema.names == theirs.schema.names
+
+
+def test_its_result_with_tables_but_no_slices(ours):
+    gt, found = (json.dumps(each).encode() for each in (truth(), RUNS["fog"]))
+    result = Evaluator().evaluate(gt, found, tables=("per_class",))
+    table = va.aggregate({"fog": result}, {"fog": MANIFEST["fog"]})
+    assert table["ap"].to_pylist() == [ours["fog"].stats["ap"]]

@@ -15,7 +15,7 @@ from vernier_arrow.analysis.joining import (
 )
 from vernier_arrow.analysis.statistics import share
 from vernier_arrow.errors import InputError, counted, listed, warn
-from vernier_arrow.metrics import as_list
+from vernier_arrow.metrics import as_list, is_ap_or_ar
 from vernier_arrow.readers.manifests import Cross, crossings, joint_value
 from vernier_arrow.readers.records import cell_text
 from vernier_arrow.readers.run_results import WHOLE, Conditions, Slice, Stats, parse_slice
@@ -54,6 +54,8 @@ def aggregate(
     _check_cells(cells, conditions, baseline, notes)
     # Numbered columns, because polars reads some names as patterns.
     wide = pl.DataFrame({str(n): columns[name] for n, name in enumerate(names)}, nan_to_null=True)
+    for name, values in zip(names, wide, strict=True):
+        _refuse_mixed_units(name, values)
     means = _means(cells, wide)
     if baseline is not None:
         means = _with_ratios(means, wide.columns, baseline)
@@ -110,6 +112,16 @@ def _check_cells(
         reference = members.get((axis, baseline or ""), set())
         if value != baseline and reference and (unlike := differences(own | reference)):
             notes.append(f"{axis}={value} and its baseline differ in {listed(unlike)}.")
+
+
+def _refuse_mixed_units(name: str, values: pl.Series) -> None:
+    """Some values below 1, others from 5 to 100, and none between: fractions beside percent."""
+    small, large = values.filter((values > 0) & (values < 1)), values.filter(values > 1)
+    if is_ap_or_ar(name) and len(small) and len(large) and large.is_between(5, 100).all():
+        raise InputError(
+            f"{name} is {large[0]:g} in one run and {small[0]:g} in another, so some may be in "
+            "percent. Give all of them from 0 to 1."
+        )
 
 
 def _means(cells: pl.DataFrame, wide: pl.DataFrame) -> pl.DataFrame:

@@ -26,7 +26,7 @@ def metric_columns(
     """The metrics, and the names of the other columns. Counts are not metrics."""
 
     def is_metric(column: str) -> bool:
-        if plain_name(column) in _NEVER_METRICS or is_count(column):
+        if _is_never_metric(records, column):
             return False
         if is_ap_or_ar(column) or plain_name(column) in map(plain_name, asked):
             return True
@@ -41,6 +41,12 @@ def metric_columns(
     if len(metrics) < len(found):
         raise InputError(f"{records.name} has two columns for one metric. Remove one.")
     return metrics, [column for column in records.columns if column not in found]
+
+
+def _is_never_metric(records: Records, column: str) -> bool:
+    if b"vernier.table" in records.metadata and is_text(records.array(column).type):
+        return True  # an axis, however numeric its values look
+    return plain_name(column) in _NEVER_METRICS or is_count(column) or column.startswith("__index_")
 
 
 def _usual_name(column: str) -> str:
@@ -59,13 +65,16 @@ def slices_of(records: Records) -> list[Slice]:
 
 def table_results(records: Records, line_names: Sequence[str] = ()) -> list[RunResult]:
     """One run or, if there is a `run` column, several. `line_names` renames by position."""
-    metadata, (metrics, _) = metadata_of(pa.schema([], records.metadata)), metric_columns(records)
+    metadata = metadata_of(pa.schema([], records.metadata))
+    metrics, others = metric_columns(records)
+    whole = {name: cells for name in others if (cells := _whole_numbers(records, name))}
+    in_doubt = frozenset(name for name in whole if not re.search("[.,]", "".join(whole[name])))
     if records.find("category_id", "image_id"):
         raise InputError(
             f"{records.name} has a row per class, image or detection, so it is not a run's "
             "result. Pass the table of slices that `eval` writes."
         )
-    if not metrics or not records.length:
+    if not (metrics or whole) or not records.length:
         raise InputError(f"{records.name} has no metrics. Give a float column for each.")
     if not line_names and _is_shifted(metadata, metrics):
         line_names = make_settings("keypoints").names
@@ -73,7 +82,9 @@ def table_results(records: Records, line_names: Sequence[str] = ()) -> list[RunR
     if line_names:
         metrics = dict(zip(line_names, metrics.values(), strict=False))
 
-    counted, named = records.find("n_images"), records.find("run", "label")
+    metrics |= {name: numbers(records, name) for name in whole}
+
+    counted, named = records.find("n_images"), records.find("run", "label", "key")
     sizes = numbers(records, counted).tolist() if counted else [None] * records.length
     labels = texts(records, named) if named else [metadata.get("label")] * records.length
     values = np.column_stack(list(metrics.values())).tolist()
@@ -81,7 +92,19 @@ def table_results(records: Records, line_names: Sequence[str] = ()) -> list[RunR
     for label, part, size, own in zip(labels, slices_of(records), sizes, values, strict=True):
         runs.setdefault(label, []).append(Row(part, size, dict(zip(metrics, own, strict=True))))
     conditions = _conditions(metadata, tuple(metrics))
-    return [RunResult(records.name, (k,) if k else (), conditions, v) for k, v in runs.items()]
+    return [
+        RunResult(records.name, (label,) if label else (), conditions, rows, in_doubt)
+        for label, rows in runs.items()
+    ]
+
+
+def _whole_numbers(records: Records, column: str) -> list[str]:
+    """The filled cells of a column that could be a metric, if all are whole numbers."""
+    kind = records.array(column).type
+    if _is_never_metric(records, column) or not (is_text(kind) or pa.types.is_integer(kind)):
+        return []
+    cells = [cell for cell in texts(records, column) if cell]
+    return cells if all(re.fullmatch(r"-?\d+([.,]0+)?", cell) for cell in cells) else []
 
 
 def _is_shifted(metadata: dict[str, str], metrics: dict[str, Array]) -> bool:

@@ -57,7 +57,25 @@ def read_results(results: Any, with_slices: bool, notes: list[str]) -> list[RunR
             runs.append(run._replace(labels=(label,) if label is not None else run.labels or names))
     if not runs:
         raise InputError("there are no results. Pass at least one.")
-    return runs
+    return _settle_whole_columns(runs)
+
+
+def _settle_whole_columns(runs: list[RunResult]) -> list[RunResult]:
+    """A column of whole numbers, such as a `pq` of 0, is a metric if it is one in another run."""
+    if not any(run.whole_columns for run in runs):
+        return runs
+    known = {name for run in runs for name in run.rows[0].stats if name not in run.whole_columns}
+    settled = []
+    for run in runs:
+        others = run.whole_columns - known
+        rows = [
+            row._replace(stats={k: v for k, v in row.stats.items() if k not in others})
+            for row in run.rows
+        ]
+        if not rows[0].stats:
+            raise InputError(f"{run.source} has no metrics. Give a float column for each.")
+        settled.append(run._replace(rows=rows))
+    return settled
 
 
 def _path_keys(file: File) -> tuple[str, str]:
@@ -97,14 +115,21 @@ def _of_object(given: Any, source: str, with_slices: bool) -> list[RunResult]:
     if _is_arrow(given):
         return table_results(_records(given, source))
     summary = getattr(given, "summary", given)
-    if hasattr(given, "slices") and (callable(summary) or summary is given):
+    if (callable(summary) or summary is given) and hasattr(given, "slices"):
         return table_results(_records(given.slices, source))  # ours: its table has the overall row
     stats, names = _of_summary(summary, source)
     rows = [Row(WHOLE, None, stats)]
-    if with_slices and (slices := getattr(given, "slices", None)) is not None:
+    if with_slices and (slices := _slices_of(given)) is not None:
         (sliced,) = table_results(_records(slices, source), names)
         rows += sliced.rows
     return [RunResult(source, (), implied_conditions(tuple(stats)), rows)]
+
+
+def _slices_of(result: Any) -> Any:
+    try:
+        return result.slices
+    except (AttributeError, RuntimeError):  # vernier's, if it was given no manifest
+        return None
 
 
 def _records(given: Any, source: str) -> Records:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vernier_arrow.errors import InputError, UsageError, listed
-from vernier_arrow.metrics import COCO_CAPS, Metric, implied_thresholds
+from vernier_arrow.metrics import COCO_CAPS, Metric, implied_thresholds, is_ap_or_ar
 from vernier_arrow.tables import OVERALL
 
 Slice = tuple[str, str]
@@ -33,6 +33,7 @@ class RunResult(NamedTuple):
     labels: tuple[str, ...]  # the manifest keys that it answers to, best first
     conditions: Conditions
     rows: Sequence[Row]
+    whole_columns: frozenset[str] = frozenset()  # stats that may not be metrics
 
     def stats(self, wanted: Slice = WHOLE) -> Stats | None:
         found = [row.stats for row in self.rows if row.slice == wanted]
@@ -89,10 +90,15 @@ def implied_conditions(names: tuple[str, ...]) -> Conditions:
     )
 
 
+def _same_word(first: str, second: str) -> bool:
+    return first.lower().replace(" ", "_") == second.lower().replace(" ", "_")
+
+
 def other_name(name: str, carried: Sequence[str], conditions: Conditions) -> str | None:
     """The alias or canonical name under which a run carries the very same metric."""
     if (metric := Metric.parse(name)) is None:
         twins = [own for own in carried if (m := Metric.parse(own)) and m.alias == name]
+        twins = twins or [own for own in carried if is_ap_or_ar(own) and _same_word(own, name)]
         return twins[0] if len(twins) == 1 else None
     names_its_cap = metric.alias == f"ar_{metric.max_dets}"
     if names_its_cap or metric.max_dets == (conditions.max_dets or COCO_CAPS)[-1]:
