@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from helpers import detections, evaluate, small_truth, truth, write_json
+from helpers import CLASS_IDS, detections, evaluate, small_truth, truth, write_json
 from oracle import published_stats
+from test_readers import write_yolo
 
 from vernier_arrow.cli import verbs
 
@@ -142,3 +143,20 @@ def test_help_does_not_import_the_numeric_libraries(arguments):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"numpy", "pyarrow", "polars"}
+
+
+def test_no_kind_of_input_is_overwritten(cli, tmp_path):
+    write_json(tmp_path / "gt.json", truth())
+    write_json(tmp_path / "runs/clean.json", detections())
+    write_json(tmp_path / "map.json", {n: n for n in CLASS_IDS})
+    (tmp_path / "ids.txt").write_text("1\n2\n")
+    write_yolo(tmp_path / "yolo", detections())
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    for target, *command in (
+        ("ids.txt", "eval", "--dt=runs/clean.json", "--images=ids.txt"),
+        (next(tmp_path.glob("yolo/**/*.txt")), "eval", "--dt=yolo"),
+        ("runs/clean.json", "sweep", "--runs=runs", "--out=study"),
+        ("map.json", "sweep", "--runs=runs", "--out=study", "--class-map=map.json"),
+    ):
+        assert "is an input" in cli(*command, "--gt=gt.json", f"--emit=text={target}").err
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before

@@ -37,7 +37,7 @@ def evaluate(
     import vernier_arrow as va
     from vernier_arrow.writers.text import summary_text
 
-    inputs = gt, dt, options["manifest"], options["sigmas"], options["class_map"]
+    inputs = gt, dt, options["manifest"]
     quiet = options.pop("quiet")
     output = Output(options.pop("emit"), quiet, inputs, save)
     main = table or ("intervals" if intervals else "slices")

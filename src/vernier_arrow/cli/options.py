@@ -13,6 +13,7 @@ Decorator = Callable[[F], F]
 Options = dict[str, Any]
 
 FORMATS = ("text", "json", "csv", "parquet", "arrow", "markdown", "latex")
+READ = "vernier_arrow.read"
 READING = ("box_format", "box_units", "class_map", "image_key", "skip_unknown_images")
 SAMPLING = ("resamples", "confidence", "seed", "cluster")
 BOX_FORMAT = click.Choice(["xywh", "xyxy", "cxcywh"], case_sensitive=False)
@@ -69,12 +70,19 @@ def _numbers(_: click.Context, option: click.Parameter, text: str | None) -> lis
     return [float(number) for number in np.linspace(first, last, int(count))]
 
 
-def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+def _noted(context: click.Context, _: click.Parameter, path: str | None) -> str | None:
+    """Tells `Output` that this file is read."""
+    context.meta.setdefault(READ, []).append(path)
+    return path
+
+
+def _names(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
     if text is None:
         return None
     if text.lower().endswith((".txt", ".csv", ".json")):
         from vernier_arrow.readers.subsets import read_subset
 
+        _noted(context, option, text)
         return read_subset(text)
     return [name.strip() for name in text.split(",") if name.strip()]
 
@@ -129,7 +137,12 @@ settings = together(
     click.option(
         "--categories", metavar="A,B,...|FILE", callback=_names, help="Only these classes."
     ),
-    click.option("--sigmas", metavar="FILE", help="For keypoints: JSON from category to list."),
+    click.option(
+        "--sigmas",
+        metavar="FILE",
+        callback=_noted,
+        help="For keypoints: JSON from category to list.",
+    ),
     click.option("--gt-box-format", type=BOX_FORMAT),
     click.option("--gt-box-units", type=_BOX_UNITS),
     click.option("--threads", type=click.IntRange(0), metavar="N", help="Default: every core."),
@@ -152,6 +165,7 @@ reading = together(
     click.option(
         "--class-map",
         metavar="OFFSET|index|index1|FILE",
+        callback=_noted,
         help="How the detections' classes become the truth's; 0 if they already are.",
     ),
     click.option("--image-key", type=click.Choice(["id", "file_name"]), help="What image ids are."),

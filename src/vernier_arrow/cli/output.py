@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vernier_arrow.cli.options import FORMATS
+import click
+
+from vernier_arrow.cli.options import FORMATS, READ
 from vernier_arrow.errors import InputWarning, UsageError, listed
 from vernier_arrow.writers.atomic import write_files
 
@@ -34,7 +36,7 @@ def hush(quiet: bool) -> None:
 
 
 def refuse_inputs(paths: Iterable[Path], inputs: Iterable[Any]) -> None:
-    """An input may be a folder, such as a study, whose own files must stay too."""
+    """An input may be a folder. The detections in it, and a study's own files, must stay too."""
     from vernier_arrow.study.names import is_study_file
 
     read = [Path(given).expanduser() for given in inputs if isinstance(given, str | Path)]
@@ -42,8 +44,16 @@ def refuse_inputs(paths: Iterable[Path], inputs: Iterable[Any]) -> None:
         if path.is_dir():
             raise UsageError(f"{path} is a folder. Name a file to write.")
         is_input = path.is_file() and any(each.exists() and path.samefile(each) for each in read)
-        if is_input or is_study_file(path):
+        if is_input or is_study_file(path) or _is_run_under(path, read):
             raise UsageError(f"{path} is an input, and is not overwritten. Choose another path.")
+
+
+def _is_run_under(path: Path, inputs: list[Path]) -> bool:
+    if not path.is_file() or {each.resolve() for each in inputs}.isdisjoint(path.resolve().parents):
+        return False
+    from vernier_arrow.runner.sniffing import holds_detections
+
+    return holds_detections(path)
 
 
 class Output:
@@ -56,7 +66,7 @@ class Output:
         if len(set(places)) < len(places):
             raise UsageError("two outputs go to one place. Give each its own FORMAT=PATH.")
         self.paths = [target.path for target in self.targets if target.path]
-        refuse_inputs(self.paths, inputs)
+        refuse_inputs(self.paths, [*inputs, *click.get_current_context().meta.get(READ, ())])
 
     def write(
         self, table: Any, special: Special | None = None, others: Callable[[str], Any] | None = None

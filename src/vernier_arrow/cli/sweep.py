@@ -20,7 +20,7 @@ from vernier_arrow.errors import SweepError, UsageError, warn
 @click.option("--pattern", metavar="TEXT", help="The axes from each run's name.")
 @click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out files. Repeatable.")
 @click.option("--dry-run", is_flag=True, help="Show how each file is understood, and stop.")
-@click.option("--prune", is_flag=True, help="Forget the runs whose files are gone.")
+@click.option("--prune", is_flag=True, help="Forget the runs whose files are gone or excluded.")
 @shared.slices
 @shared.grid
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Default: every core.")
@@ -32,7 +32,7 @@ def sweep(dry_run: bool, emit: list[str], quiet: bool, **options: Any) -> None:
     """Evaluate a folder of runs into a study, and print its robustness table."""
     import vernier_arrow as va
 
-    output = Output(emit, quiet, [options[name] for name in ("gt", "manifest", "slices")])
+    output = Output(emit, quiet, [options[name] for name in ("gt", "runs", "manifest", "slices")])
     if dry_run:
         return _show_plan(output, options)
     settings = shared.evaluator_options(options)

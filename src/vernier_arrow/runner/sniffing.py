@@ -79,6 +79,10 @@ def content_of(path: Path) -> Content:
     return found if found is Content.DETECTIONS else _by_reading(File(path))
 
 
+def holds_detections(file: Path) -> bool:
+    return bool(_YOLO_LINE.match(_head(file))) or content_of(file) is Content.DETECTIONS
+
+
 def _by_reading(file: File) -> Content:
     try:
         opened = open_source(file, "", fields.IMAGE, fields.MASK)
