@@ -210,3 +210,33 @@ def test_a_quick_simulation():
     assert rate("delta covered") >= 0.85
     assert rate("false alarm") <= 0.15
     assert rate("drop found", ["mpc"]) >= 0.95
+
+
+def test_a_missing_validation_run_fails_a_gate_on_corruptions(inputs):
+    small_runs(inputs, grid=("spatter/1", "spatter/2"))
+    (inputs / "runs/strong/spatter/1.json").unlink()
+    study = swept(inputs)
+    with pytest.warns(va.InputWarning, match="lacks validation runs: spatter 1"):
+        va.compare(study, max_drop=0.9, **UP)
+    with quietly(), pytest.raises(va.GateError, match="corruption=spatter is undefined"):
+        va.compare(study, max_drop=0.9, gate="corruption", **UP)
+
+
+def test_unequal_numbers_of_seeds_are_named(tmp_path):
+    small_truth(tmp_path)
+    small_runs(tmp_path, ("a/0", "a/1", "b/0"))
+    study = swept(tmp_path, pattern="{model}/{seed}/{corruption}/{severity}")
+    with pytest.warns(va.InputWarning, match="a over 2, b over 1"):
+        va.compare(study, base="a", candidate="b", over="seed", **FEW)
+
+
+def test_either_study_may_have_the_slices_or_several_models(study, inputs):
+    with quietly():
+        old = va.sweep(inputs / "gt.json", inputs / "runs/strong", inputs / "old")
+    found = va.compare(old, study, candidate="weak", by="slice", **FEW)
+    assert found.equals(va.compare(study, by="slice", **DOWN))
+
+
+def test_a_model_is_not_gated_against_itself(study):
+    with pytest.raises(va.UsageError, match="two different models"):
+        va.compare(study, base="weak", candidate="model=weak", max_drop=0.01)

@@ -33,6 +33,7 @@ def understood(folder, names, **options):
         ("clean/0/results", ("clean", "0")),
         ("yolo/blur/zoom_blur/1/out", ("yolo", "zoom_blur", "1")),
         ("fog_1_tuned/snow_2", ("fog_1_tuned", "snow", "2")),
+        ("yolo/coco-c/fog/1", ("yolo", "fog", "1")),
         ("r50.v2/clean/results", ("r50.v2", "clean", "0")),
     ],
 )
@@ -42,6 +43,8 @@ def test_layouts(name, axes, tmp_path):
 
 def test_the_bare_name_of_the_split_is_the_clean_run(tmp_path):
     assert understood(tmp_path, ["val2017", "val2017_fog_1"])["val2017"] == ("clean", "0")
+    nested = understood(tmp_path / "nested", ["val2017/bbox", "val2017_fog_1/bbox"])
+    assert nested["val2017/bbox"] == ("clean", "0")
 
 
 @pytest.mark.parametrize(
@@ -61,6 +64,13 @@ def test_the_bare_name_of_the_split_is_the_clean_run(tmp_path):
         (
             "{corruption}/s{severity}/*-{seed}",
             {"fog/s1/x-7": ("fog", "1", "7"), "clean/y-7": ("clean", "0", "7")},
+        ),
+        (
+            "{model}/{family}/{corruption}/{severity}",
+            {
+                "a/weather/fog/1": ("a", "weather", "fog", "1"),
+                "a/clean": ("a", "clean", "clean", "0"),
+            },
         ),
         ("level{severity}/{corruption}", {"level2/fog": ("2", "fog"), "clean": ("0", "clean")}),
     ],
@@ -102,7 +112,9 @@ def test_other_files_are_skipped_and_listed(cli, tmp_path):
         (["clean", "fog_12"], {}, "fog_12.json"),
         (["fog/3/a", "fog/3/b"], {}, "both seem to be"),
         (["yolo_fog_3", "rcnn_fog_4"], {}, "different models"),
-        (["clean", "corrupted/fog_3"], {}, "model's folder"),
+        (["yolov5_fog_3", "yolov8_fog_4"], {}, "different models"),
+        (["rcnn_clean", "detr_fog_1"], {}, "different models"),
+        (["clean", "yolo/fog_3"], {}, "model's folder"),
         (["a_b_c"], {"pattern": "{x}_{y}"}, "fits the pattern as"),
         (["a", "b"], {"manifest": {"a": {"x": "1"}}}, "b.json"),
         (["a/fog", "b/fog"], {"manifest": {"fog": {"x": "1"}}}, "fits both"),

@@ -72,3 +72,8 @@ def test_the_command_line(cli, known_losses):
     )
     listing = cli("hotspots", "study", "--lost=fog", "--category=rare", "--emit=json").json
     assert [row["object_id"] for row in listing["rows"]] == [1]
+
+
+def test_no_all_clear_if_nothing_was_ranked(cli, study):
+    shown = cli("hotspots", study.path, "--resamples=20", "--min-objects=1000")
+    assert "Nothing could be ranked" in shown.out

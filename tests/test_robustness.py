@@ -73,7 +73,10 @@ def test_other_axes_split_unless_averaged_or_derived():
 )
 def test_a_hole_is_never_averaged_over(hole):
     rows = runs() + runs("b")[:-1] + hole
-    with pytest.warns(va.InputWarning, match="b has no mPC.*snow 1"):
+    with (
+        pytest.warns(va.InputWarning, match="uneven grid, without: snow 2, snow 3"),
+        pytest.warns(va.InputWarning, match="b has no mPC.*snow 1"),
+    ):
         found = rows_by(va.robustness(rows), "model")
     assert (found["b"]["p"], found["b"]["mpc"], found["b"]["rpc"]) == (0.5, None, None)
     restricted = table(rows, allow_incomplete=True)
@@ -161,3 +164,17 @@ def test_bad_sources():
     ]:
         with pytest.raises(va.InputError, match=words):
             table(rows)
+
+
+@pytest.mark.parametrize("spelling", ["s{}", "severity_{}", "0{}", "{}.0"])
+def test_severity_zero_is_clean_however_it_is_written(spelling):
+    rows = [*runs(), {"model": "a", "corruption": "fog", "severity": 0, "ap": 0.5}]
+    spelled = [row | {"severity": spelling.format(row["severity"])} for row in rows]
+    assert table(spelled) == table(runs())
+
+
+def test_a_decimal_setting_splits_and_a_row_number_does_not():
+    rows = [row | {"lr": lr} for lr, p in ((0.1, 0.5), (0.01, 0.6)) for row in runs(clean=p)]
+    rows = [row | {"Unnamed: 0": n, "latency": n / 7} for n, row in enumerate(rows)]
+    assert {lr: row["p"] for lr, row in table(rows, "lr").items()} == {"0.1": 0.5, "0.01": 0.6}
+    assert table(rows, over="lr")["a"]["p"] == pytest.approx(0.55)

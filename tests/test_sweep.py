@@ -245,3 +245,31 @@ def test_a_later_format_is_refused(tmp_path):
     write_json(folder / "study.json", header | {"format_version": 2})
     with pytest.raises(va.InputError, match="Upgrade"):
         va.Study(folder)
+
+
+def test_a_file_that_turns_into_an_error_message_fails_its_run(cli, inputs):
+    cli(*SWEEP)
+    for path in (inputs / "weak").rglob("*.json"):
+        write_json(path, {"error": "out of memory"})
+    assert "5 runs failed" in cli(*SWEEP).err
+    assert cli("compare", "study", "--base=strong", "--candidate=weak", "--max-drop=0.9").status
+
+
+def test_excluding_forgets_nothing_without_prune(cli, inputs):
+    cli(*SWEEP)
+    assert "--prune" in cli(*SWEEP, "--exclude=weak").err
+    assert len(match_files()) == 10
+    compared = cli("compare", "study", "--base=strong", "--candidate=weak", "--resamples=20")
+    assert "files that are gone: weak/clean" in compared.err
+    cli(*SWEEP, "--exclude=weak", "--prune")
+    assert len(match_files()) == 5
+
+
+def test_a_failed_run_stays_a_hole_when_its_file_goes(cli, inputs):
+    shutil.rmtree(inputs / "strong")
+    (inputs / "weak/fog/2.json").write_text("[{")
+    cli(*SWEEP)
+    (inputs / "weak/fog/2.json").unlink()
+    assert "weak/fog/2: it failed earlier" in cli(*SWEEP).err
+    assert va.Study("study").robustness["mpc"].to_pylist() == [None]
+    assert "uneven grid, without: fog 2" in cli(*SWEEP, "--prune").err

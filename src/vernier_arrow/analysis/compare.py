@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from vernier_arrow.analysis.bootstrap import Bootstrap, Sampling
 from vernier_arrow.analysis.breakdown import breakdowns
-from vernier_arrow.analysis.contenders import Contrast, Side, of_results, of_studies
+from vernier_arrow.analysis.contenders import Contrast, Side, check_studies, of_results, of_studies
 from vernier_arrow.analysis.gates import Gate, Row
 from vernier_arrow.analysis.run_metrics import as_study
 from vernier_arrow.analysis.statistics import simultaneous_tail, spread_of
@@ -74,18 +74,8 @@ def compare(
         bootstrap, contrasts = of_results(*results, as_list(metric), sampling, "slice" in axes)
     else:
         first = _study(source, slices, cross)
-        bootstrap = Bootstrap.of_study(first, sampling, "slice" in axes)
-        if other is None:
-            sides = Side(first, base, bootstrap), Side(first, candidate, bootstrap)
-        else:
-            second = _study(other, None, None)
-            resampled = bootstrap.for_other_runs(second.matches)
-            sides = (
-                Side(first, base or candidate, bootstrap),
-                Side(second, candidate or base, resampled),
-            )
-        if other is None and (base is None or base == candidate):
-            raise UsageError("name two different models with --base and --candidate.")
+        second = None if other is None else _study(other, None, None)
+        bootstrap, sides = _sides(first, second, base, candidate, sampling, "slice" in axes)
         options = as_list(metric), "corruption" in axes, as_list(over), allow_incomplete
         contrasts = list(of_studies(*sides, *options, notes))
     if "slice" in axes and len(bootstrap.slices) == 1:
@@ -118,6 +108,26 @@ def _study(source: Any, slices: Any, cross: Cross) -> Study:
     if slices is None and not cross:
         return as_study(source)
     return Study(getattr(source, "path", source), slices=slices, cross=cross)
+
+
+def _sides(
+    first: Study,
+    second: Study | None,
+    base: Any,
+    candidate: Any,
+    sampling: Sampling,
+    with_slices: bool,
+) -> tuple[Bootstrap, tuple[Side, Side]]:
+    if second is None:
+        if base is None or candidate is None:
+            raise UsageError("name two different models with --base and --candidate.")
+        shared = Bootstrap.of_study(first, sampling, with_slices)
+        return shared, (Side(first, base, shared), Side(first, candidate, shared))
+    check_studies(first, second)
+    partitions = first.partitions or second.partitions
+    shared = Bootstrap(first.truth, first.matches, partitions, sampling, with_slices)
+    theirs = shared.for_other_runs(second.matches)
+    return shared, (Side(first, base, shared, candidate), Side(second, candidate, theirs, base))
 
 
 def _evaluated(runs: Sequence[Any], gt: Any, slices: Any, cross: Cross) -> tuple[Result, Result]:

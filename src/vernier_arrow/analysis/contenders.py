@@ -8,13 +8,23 @@ import numpy as np
 
 from vernier_arrow.analysis.bootstrap import Bootstrap, Sampling
 from vernier_arrow.analysis.breakdown import Part, parts_of
-from vernier_arrow.analysis.grid import CLEAN_PAIR, Grid, Key, Model, Pair, make_grid, pair_order
+from vernier_arrow.analysis.grid import (
+    CLEAN_PAIR,
+    Grid,
+    Key,
+    Model,
+    Pair,
+    make_grid,
+    pair_order,
+    unequal_replicas,
+)
 from vernier_arrow.analysis.robustness import quantities
 from vernier_arrow.analysis.run_metrics import RunMetrics, of_study
 from vernier_arrow.corruptions import is_validation
-from vernier_arrow.errors import InputError, listed
+from vernier_arrow.errors import InputError, UsageError, listed
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.kernel.segments import Array
+from vernier_arrow.study.layout import KEPT
 from vernier_arrow.study.reader import Study
 from vernier_arrow.study.truth_tables import fingerprint
 
@@ -26,6 +36,11 @@ class Contrast:
     labels: dict[str, Any]
     base: Array
     candidate: Array
+
+
+def check_studies(base: Study, candidate: Study) -> None:
+    first, second = base.header, candidate.header
+    _check_same_footing(first, second, first.truth_fingerprint == second.truth_fingerprint)
 
 
 def _check_same_footing(base: Any, candidate: Any, same_truth: bool) -> None:
@@ -59,6 +74,7 @@ class Side:
     study: Study
     selector: str | Key | None
     bootstrap: Bootstrap
+    otherwise: str | None = None  # the other side's selector
 
 
 @dataclass(frozen=True)
@@ -79,13 +95,13 @@ def of_studies(
     within: list[Pair] | None = None,
 ) -> Iterator[Contrast]:
     """`within` restricts mPC to some runs, where more than these two models must share them."""
-    headers = base.study.header, candidate.study.header
-    _check_same_footing(*headers, headers[0].truth_fingerprint == headers[1].truth_fingerprint)
     for metric in (each.name for each in base.study.settings.select(metrics)):
         sides = [
             _choose(side, option, metric, over, notes)
             for side, option in ((base, "--base"), (candidate, "--candidate"))
         ]
+        if base.study is candidate.study and sides[0].model.key == sides[1].model.key:
+            raise UsageError("name two different models with --base and --candidate.")
         grid = _shared_grid(sides, metric, allow_incomplete, notes)
         grid = grid if within is None else replace(grid, pairs=within)
         parts = parts_of(grid, ()) + (parts_of(grid, ["corruption"]) if by_corruption else [])
@@ -101,7 +117,13 @@ def of_studies(
 def _choose(side: Side, option: str, metric: str, over: Sequence[str], notes: list[str]) -> _Chosen:
     runs = of_study(side.study, [metric])
     grid = make_grid(runs, metric, over, notes)
-    return _Chosen(runs, grid, grid.choose(side.selector, option))
+    # Of two studies, one with a single model needs no name for it.
+    selector = side.otherwise if side.selector is None and grid.models[1:] else side.selector
+    model = grid.choose(selector, option)
+    used = [runs.names[run] for run in model.members(model.runs)]
+    if kept := [run for run in used if f"{run}: {KEPT}" in side.study.stored_runs[run].messages]:
+        notes.append(f"results of an earlier sweep stand for files that are gone: {listed(kept)}.")
+    return _Chosen(runs, grid, model)
 
 
 def _shared_grid(
@@ -110,16 +132,21 @@ def _shared_grid(
     """Every run that either study knows of. One that a side lacks is never passed over."""
     seen = {pair for side in sides for pair in (*side.grid.pairs, *side.grid.validation)}
     pairs, models = sorted(seen, key=pair_order), [side.model for side in sides]
-    held_out = [p for p in pairs if is_validation(p[0]) and not any(m.lacking(p) for m in models)]
+    begun = {corruption for model in models for corruption, _ in model.runs}
+    held_out = [pair for pair in pairs if is_validation(pair[0]) and pair[0] in begun]
     grid = Grid([], models, [pair for pair in pairs if not is_validation(pair[0])], held_out, {})
     grid = grid.complete_for(models, notes) if allow_incomplete else grid
     for role, side in zip(("base", "candidate"), sides, strict=True):
         is_undefined = not side.model.runs and np.isnan(side.runs.values[metric]).all()
         if not is_undefined and (missing := side.model.missing([CLEAN_PAIR, *grid.pairs])):
+            other_fix = "" if allow_incomplete else " or, without a gate, pass --allow-incomplete"
             raise InputError(
                 f"the {role} ({side.model.name}) is missing runs: {listed(missing, 20)}. "
-                "Add them or, without a gate, pass --allow-incomplete."
+                f"Add them{other_fix}."
             )
+        if missing := side.model.missing(grid.validation):
+            notes.append(f"the {role} lacks validation runs: {listed(missing)}.")
+    notes += unequal_replicas(models)
     return grid
 
 

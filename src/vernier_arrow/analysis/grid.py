@@ -1,5 +1,6 @@
 """Runs arranged as models × corruptions × severities, and the means that COCO-C defines."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -107,8 +108,9 @@ class Grid:
         )
 
     def matching(self, selector: str | Key | None) -> list[Model]:
-        if not isinstance(selector, str):
+        if selector is None or isinstance(selector, tuple):
             return [model for model in self.models if selector in (None, model.key)]
+        selector = str(selector)
         if named := [model for model in self.models if selector in model.key]:
             return named
         terms = {term.strip() for term in selector.split(",")}
@@ -123,6 +125,14 @@ class Grid:
         if dropped := [" ".join(pair) for pair in self.pairs if pair not in pairs]:
             notes.append(f"left out of mPC, because not every model has it: {listed(dropped)}.")
         return Grid(self.axes, self.models, pairs, validation, self.derived)
+
+
+def unequal_replicas(models: Sequence[Model]) -> list[str]:
+    counts = [(model.name, len(model.replicas)) for model in models if model.replicas]
+    if len({count for _, count in counts}) < 2:
+        return []
+    sizes = listed(f"{name} over {count}" for name, count in counts)
+    return [f"--over averages the models over unequal numbers of values: {sizes}."]
 
 
 def has_corruptions(axes: Iterable[str]) -> bool:
@@ -195,7 +205,9 @@ def _pairs(runs: RunMetrics, notes: list[str]) -> tuple[dict[int, Pair], dict[st
 
 
 def _level(severity: str) -> str:
-    number = 0 if severity.lower() == CLEAN else whole_number(severity.lstrip("0") or "0")
+    """`s3`, `severity_3`, `03` and `3.0` as `3`."""
+    digits = re.sub(r"(?i)^(?:(?:severity|sev|level|s)[-_= ]?)?0*(?=\d)", "", severity)
+    number = 0 if severity.lower() == CLEAN else whole_number(digits)
     return severity if number is None else str(number)
 
 

@@ -1,6 +1,7 @@
 """P, mPC and rPC (Michaelis et al. 2019) for each model."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import pyarrow as pa
 
 from vernier_arrow.analysis.bootstrap import Bootstrap, Sampling
 from vernier_arrow.analysis.breakdown import Part, breakdowns, parts_of
-from vernier_arrow.analysis.grid import CLEAN_PAIR, Grid, Model, make_grid
+from vernier_arrow.analysis.grid import CLEAN_PAIR, Grid, Model, make_grid, unequal_replicas
 from vernier_arrow.analysis.run_metrics import RunMetrics, as_study, read_run_metrics
 from vernier_arrow.analysis.statistics import share
+from vernier_arrow.corruptions import SEVERITIES
 from vernier_arrow.errors import InputError, UsageError, counted, listed, warn
 from vernier_arrow.kernel.segments import Array
 from vernier_arrow.metrics import as_list
@@ -49,6 +51,8 @@ def robustness(
         resamples, confidence, seed, cluster, progress: As for `compare`.
     """
     notes, axes, bootstrap = list[str](), breakdowns(by), None
+    if cluster is not None and not intervals:
+        raise UsageError("--cluster says how intervals are resampled. Add --intervals.")
     if intervals:
         if not isinstance(source, Study) and not is_study(source):
             raise UsageError("intervals resample images, so they need a study. Make one: `sweep`.")
@@ -134,6 +138,11 @@ def _rows(
 def holes(grid: Grid, metric: str) -> Iterator[str]:
     if not grid.pairs:
         yield "no corrupted run is left for mPC to average, so it is null."
+    graded = [pair for pair in grid.pairs if pair[1] in SEVERITIES]
+    full = product(*(dict.fromkeys(pair[side] for pair in graded) for side in (0, 1)))
+    if lacking := [" ".join(pair) for pair in full if pair not in graded]:
+        yield f"mPC averages an uneven grid, without: {listed(lacking)}."
+    yield from unequal_replicas(grid.models)
     for model in grid.models:
         if not model.runs:
             yield f"{model.name} has no value of {metric} in any run."

@@ -21,6 +21,7 @@ from vernier_arrow.study.reader import Study
 from vernier_arrow.study.truth_tables import column
 from vernier_arrow.tables import axes_of
 
+_ALWAYS_AXES = ("model", "task", "seed", "corruption", "severity")
 _IDENTIFIERS = ("run", "key", "label", "name", "result", "file", "filename", "path", "id")
 
 
@@ -131,12 +132,16 @@ def _of_table(records: Records, metrics: list[str], notes: list[str]) -> RunMetr
     }
     if set(parts) == {WHOLE}:
         axes = {name: values for name, values in axes.items() if name not in ("axis", "value")}
+        for name in _settings_among(measured, axes, metrics):
+            axes[name] = [as_label(None if np.isnan(v) else f"{v:g}") for v in measured.pop(name)]
     run, first = _number_runs(axes, parts, records)
     axes = {name: [values[row] for row in first] for name, values in axes.items()}
     names = [records.locate(row) for row in first]
-    for name in [name for name in axes if plain_name(name) in _IDENTIFIERS]:
-        if len(set(axes[name])) == len(first):
+    for name in [name for name in axes if len(set(axes[name])) == len(first)]:
+        if plain_name(name) in _IDENTIFIERS:
             names = axes.pop(name)
+        elif len(first) > 2 and plain_name(name) not in _ALWAYS_AXES:
+            del axes[name]  # such as a row number or a time: it cannot group runs
 
     rows = np.column_stack(list(measured.values())).tolist()
     stats = [dict(zip(measured, row, strict=True)) for row in rows]
@@ -146,6 +151,22 @@ def _of_table(records: Records, metrics: list[str], notes: list[str]) -> RunMetr
         n: columns[n] / (scale if is_ap_or_ar(n) else 1) for n in chosen_metrics(columns, metrics)
     }
     return RunMetrics(records.name, names, axes, *_spread(len(first), run, parts, values))
+
+
+def _settings_among(
+    measured: dict[str, Array], axes: dict[str, list[str]], asked: list[str]
+) -> list[str]:
+    """Decimal columns, such as a learning rate, whose few values tell whole sets of runs apart."""
+    repeating = [values for values in axes.values() if len(set(values)) < len(values)]
+    keys, found = list(zip(*repeating, strict=True)), list[str]()
+    for name, values in measured.items() if keys else ():
+        if is_ap_or_ar(name) or name in asked or len(measured) == len(found) + 1:
+            continue
+        cells = list(map(str, values))
+        finer = set(zip(keys, cells, strict=True))
+        if 2 * len(set(cells)) <= len(cells) and len(finer) >= 1.5 * len(set(keys)):
+            found.append(name)
+    return found
 
 
 def _number_runs(

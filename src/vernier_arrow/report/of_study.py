@@ -28,7 +28,7 @@ from vernier_arrow.study.layout import DONE
 from vernier_arrow.study.reader import Study
 from vernier_arrow.study.truth_tables import column
 from vernier_arrow.tables import OVERALL, axes_of
-from vernier_arrow.writers.display import Column, Display, percent, plain_display
+from vernier_arrow.writers.display import NOTHING_RANKED, Column, Display, percent, plain_display
 
 _HOTSPOTS_PER_MODEL = 5
 
@@ -126,6 +126,8 @@ def _hotspots(fields: list[Field], cells: list[Row], sampling: Sampling) -> Sect
         "Classes and image slices that keep clearly less of their clean score than all images do "
         "under the same corruption, the strongest evidence first."
     )
+    if not any(cell["rank"] for cell in cells):
+        return Section("Hotspots", NOTHING_RANKED)
     if not shown:
         return Section("Hotspots", "No class or image slice loses clearly more than the rest.")
     rows = [cell for _, cell in shown]

@@ -52,6 +52,8 @@ def content_of(
         return aggregate_content(_document_cells(opened, name), opened.get("baseline"), metrics)
     if isinstance(opened, Records) or not any(mark in opened for mark in MARKS):
         records = as_records(opened, name)
+        if records.find("mpc"):
+            raise InputError(f"{name} is a summary. Pass the study or the runs that it came from.")
         if records.find("n_runs"):
             baseline = metadata_of(pa.schema([], records.metadata)).get("baseline")
             return aggregate_content(_table_cells(records), baseline, metrics)

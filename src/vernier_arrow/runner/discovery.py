@@ -33,6 +33,7 @@ class Plan:
     unplaced: list[str]  # detections whose axes are unknown
     absent: dict[str, Axes]  # what the manifest lists and the folder lacks
     exclude: Sequence[str]
+    other_data: dict[str, Path]  # skipped files that are not excluded, by the name of their run
 
     def excludes(self, run: str) -> bool:
         return _is_excluded(run, self.exclude)
@@ -100,7 +101,9 @@ def make_plan(
     rest = [file for file in paths if file not in placed]
     unplaced = [file for file in rest if content.get(file) is Content.DETECTIONS]
     skipped = [file for file in rest if file not in unplaced]
-    return Plan(sorted(runs, key=lambda run: run.name), skipped, unplaced, absent, exclude)
+    other_data = {names[file]: paths[file] for file in skipped if file in names}
+    runs.sort(key=lambda run: run.name)
+    return Plan(runs, skipped, unplaced, absent, exclude, other_data)
 
 
 def _run_name(file: str, path: Path) -> str:

@@ -20,8 +20,10 @@ _PLACE = re.compile(
 _FILLER = {
     *(word for name in (*FAMILY_OF, *FAMILIES) for word in name.split("_")),
     *("result", "prediction", "pred", "detection", "det", "dt", "output", "out", "run", "label"),
+    *("corrupted", "corruption"),
     *("coco", "instance", "val", "test", "inference", "bbox", "boxe", "segm", "keypoint", "c"),
 }
+_CORRUPTED_SETS = ("coco-c", "coco_c", "corrupted", "corruptions")
 _FIELD = re.compile(r"(\{[^{}]*\}|\*)")
 
 
@@ -37,6 +39,7 @@ def by_layout(names: list[str]) -> dict[str, Axes]:
             while folders and standard_name(folders[-1]).lower() in (
                 corruption,
                 FAMILY_OF.get(corruption),
+                *_CORRUPTED_SETS,
             ):
                 folders.pop()
             model = {"model": "/".join(folders)} if folders else {}
@@ -44,7 +47,8 @@ def by_layout(names: list[str]) -> dict[str, Axes]:
                 "corruption": corruption,
                 "severity": found[0]["severity"] or "0",
             }
-            stems[before.rstrip("-_. ")] = model
+            stem = before.rstrip("-_. ")
+            stems[stem] = stems[stem + name[found[0].end() :]] = model
     # Beside `val2017_fog_3`, plain `val2017` is the clean run.
     return {name: stems[name] | CLEAN_AXES for name in names if name in stems} | placed
 
@@ -53,16 +57,23 @@ def check_layout(placed: Mapping[str, Axes]) -> None:
     """Refuse names whose other words may tell apart what the layout would take for one model."""
     fix = "Describe the names with --pattern or --manifest, or leave some out with --exclude."
     first: dict[str | None, tuple[str, set[str]]] = {}
-    for name, axes in placed.items():
-        if axes["corruption"] != CLEAN:
-            spelled = re.findall(r"[^\W\d_]+", _PLACE.sub("", name).lower())
-            words = {word for word in spelled if not {word, word.removesuffix("s")} & _FILLER}
-            other, other_words = first.setdefault(axes.get("model"), (name, words))
-            if words != other_words:
-                raise InputError(f"{other} and {name} may be of different models. {fix}")
+    for name, axes in sorted(placed.items(), key=lambda own: own[1]["corruption"] == CLEAN):
+        words = _telling_words(name)
+        other, other_words = first.setdefault(axes.get("model"), (name, words))
+        # The clean run is often named more briefly, or more fully.
+        is_nested = words <= other_words or words >= other_words
+        if words != other_words and not (axes["corruption"] == CLEAN and is_nested):
+            raise InputError(f"{other} and {name} may be of different models. {fix}")
     if len({"model" in axes for axes in placed.values()}) > 1:
         loose = [name for name, axes in placed.items() if "model" not in axes]
         raise InputError(f"some runs are in a model's folder, but not {listed(loose, 3)}. {fix}")
+
+
+def _telling_words(name: str) -> set[str]:
+    """`yolov5` is one. `val2017` and a bare number, such as a date, are not."""
+    words = re.findall(r"[^\W\d_][^\W_]*", _PLACE.sub("", name).lower())
+    letters = {word: word.rstrip("0123456789") for word in words}
+    return {word for word, own in letters.items() if not {own, own.removesuffix("s")} & _FILLER}
 
 
 class Pattern:
@@ -75,7 +86,8 @@ class Pattern:
         self.axes = [part[1:-1] for part in parts if _FIELD.fullmatch(part) and part != "*"]
         if not self.axes or not all(map(str.isidentifier, self.axes)):
             raise UsageError("a --pattern names axes in braces: {model}/{corruption}_{severity}.")
-        self._forms = [(parts, {}), *((own, CLEAN_AXES) for own in _clean_forms(parts))]
+        clean = [*_clean_forms(parts), *_clean_forms(_without_family(parts))]
+        self._forms = [(parts, {}), *((own, CLEAN_AXES) for own in clean)]
 
     def axes_of(self, name: str) -> Axes | None:
         # A known corruption settles where the fields of `faster_rcnn_shot_noise_3` begin and end.
@@ -88,8 +100,14 @@ class Pattern:
                     )
                 if short is not None:
                     found = short | implied
-                    return {axis: found[axis] for axis in self.axes}
+                    return {axis: found.get(axis, CLEAN) for axis in self.axes}
         return None
+
+
+def _without_family(parts: list[str]) -> list[str]:
+    """The clean run is in no family's folder."""
+    text = re.sub(r"(?<![^/])(\*|\{family\}|\{group\})/(?=\{corruption\})", "", "".join(parts))
+    return [part for part in _FIELD.split(text) if part]
 
 
 def _clean_forms(parts: list[str]) -> list[list[str]]:

@@ -2,27 +2,27 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from vernier_arrow.errors import SweepError, UsageError, counted, listed, warn
+from vernier_arrow.errors import SweepError, UsageError, listed, warn
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.metrics import as_list
 from vernier_arrow.progress import tracked
 from vernier_arrow.readers.detections import make_reading
-from vernier_arrow.readers.files import File, PathLike, split_extension
+from vernier_arrow.readers.files import PathLike
 from vernier_arrow.readers.manifests import Cross, crossings
 from vernier_arrow.readers.slices import make_partitions, read_image_axes
 from vernier_arrow.readers.truth import Truth
 from vernier_arrow.runner.collecting import Collector, run_warnings
-from vernier_arrow.runner.discovery import Plan, make_plan
+from vernier_arrow.runner.discovery import make_plan
 from vernier_arrow.runner.executors import execute
+from vernier_arrow.runner.resuming import work_and_holes
 from vernier_arrow.runner.worker import Task
-from vernier_arrow.study.layout import DONE, MISSING, Header, StoredRun, read_header
+from vernier_arrow.study.layout import Header, read_header
 from vernier_arrow.study.names import is_study
 from vernier_arrow.study.reader import Study, read_stored_truth
 from vernier_arrow.study.result_tables import image_axes_table
@@ -62,7 +62,7 @@ def sweep(
         exclude: Globs of files to leave out.
         slices, cross: An image manifest and its joint axes. By default, those stored stay.
         over, allow_incomplete: As for `robustness`, for the stored table.
-        prune: Forget the runs whose files are gone. By default they are kept.
+        prune: Forget the runs whose files are gone or excluded. By default they are kept.
         jobs: Worker processes. By default, one per core if the files are large enough.
         executor: Any `concurrent.futures.Executor` whose workers share the file system.
         scheduler: The address of a Dask scheduler.
@@ -93,13 +93,13 @@ def sweep(
             image_axes, cross = writer.earlier_image_axes(), cross or writer.header.cross
         partitions = make_partitions(image_axes, cross)
         header = msgspec.structs.replace(header, cross=tuple(crossings(cross, list(image_axes))))
-        work, missing = _work(plan, writer.earlier_runs(), prune, notes)
+        work, holes = work_and_holes(plan, writer.earlier_runs(), prune, notes)
         tasks = [
             Task(folder, header, partitions, reading, run, source, truth=truth)
             for run, source in work
         ]
         outcomes = tracked(execute(tasks, jobs, executor, scheduler), len(tasks), "Runs", progress)
-        results = Collector(header, [run for run, _ in work], missing)
+        results = Collector(header, [run for run, _ in work], holes)
 
         def other_tables() -> dict[str, pa.Table]:
             axes = image_axes_table(image_axes, truth.images.n_evaluated, header)
@@ -126,38 +126,3 @@ def _truth(gt: Any, folder: Path, options: dict[str, Any]) -> tuple[Truth, Heade
     return truth, Header(
         settings=truth.settings, truth_fingerprint=fingerprint(truth), warnings=notes
     )
-
-
-def _work(
-    plan: Plan | None, stored: list[StoredRun], prune: bool, notes: list[str]
-) -> tuple[list[tuple[StoredRun, File | None]], list[StoredRun]]:
-    """The runs to summarise, each with its file if it has one; and those that leave a hole."""
-    if plan is None:
-        if not stored:
-            raise UsageError("the study has no runs yet. Pass --runs.")
-        return [(r, None) for r in stored if r.status == DONE], [
-            r for r in stored if r.status != DONE
-        ]
-    earlier, absent = {run.name: run for run in stored}, dict(plan.absent)
-    work: list[tuple[StoredRun, File | None]] = []
-    for run in plan.runs:
-        matches = earlier.pop(run.name).matches if run.name in earlier else None
-        work.append((StoredRun(run.name, run.axes, DONE, matches), File(run.path)))
-    kept = [r for r in earlier.values() if r.status == DONE and not plan.excludes(r.name)]
-    for gone in [] if prune else kept:
-        keys = [key for key in absent if gone.name in (key, split_extension(key)[0])]
-        keys = keys or [key for key in absent if gone.name.endswith(f"/{key}")]
-        work.append((replace(gone, axes=absent.pop(keys[0]) if keys else gone.axes), None))
-    if kept and not prune:
-        notes.append(
-            f"kept {counted(len(kept), 'run')} whose file is no longer under --runs: "
-            f"{listed(run.name for run in kept)}. Pass --prune to forget such runs."
-        )
-    if plan.skipped:
-        notes.append(f"skipped {counted(len(plan.skipped), 'file')}: {listed(plan.skipped)}.")
-    if absent:
-        notes.append(
-            f"the manifest has {counted(len(absent), 'row')} with no run: {listed(absent)}."
-        )
-    missing = [StoredRun(key, axes, MISSING, None) for key, axes in absent.items()]
-    return sorted(work, key=lambda each: each[0].name), missing

@@ -77,13 +77,14 @@ def _prepared_truth(folder: Path, header: Header) -> Truth:
 def _matches(task: Task, truth: Truth) -> tuple[str, Matches, list[str]]:
     if task.source is None:
         stored = str(task.run.matches)
-        return stored, *read_matches(task.folder / stored, task.header, truth)
+        matches, notes = read_matches(task.folder / stored, task.header, truth)
+        return stored, matches, list(dict.fromkeys([*notes, *task.run.messages]))
     source = replace(task.source)  # a copy, so that the task does not keep the file's bytes
     stored = f"{MATCHES}/{_key(task, source)}.parquet"
     try:
         return stored, *read_matches(task.folder / stored, task.header, truth)
     except InputError:
-        notes: list[str] = []  # not evaluated yet, or damaged since
+        notes = []  # not evaluated yet, or damaged since
     matches = match_run(source, truth, task.reading, notes)
     notes = [note.replace(str(source), task.run.name, 1) for note in notes]  # a study may move
     write_matches(task.folder / stored, task.header, task.run.name, matches, notes)

@@ -16,6 +16,7 @@ from vernier_arrow.tables import SCHEMAS, metadata_of, settings_metadata
 
 FORMAT, FORMAT_VERSION = "vernier-arrow study", 1
 DONE, FAILED, MISSING = "done", "failed", "missing"
+KEPT = "kept from an earlier sweep; its file is gone or excluded. --prune forgets it."
 _WITH_AXES = ("study.runs", "study.per_class", "study.slices", "plan")
 RESERVED_NAMES = {name for kind in _WITH_AXES for name in SCHEMAS[kind]} - {"axes", "metrics"}
 

@@ -10,6 +10,7 @@ from vernier_arrow.metrics import Metric
 from vernier_arrow.tables import RPC, axes_of, metadata_of
 
 MISSING = "–"
+NOTHING_RANKED = "Nothing could be ranked: no class or slice has enough objects and all its runs."
 
 
 @dataclass(frozen=True)
@@ -148,4 +149,6 @@ def _hotspots(table: pa.Table) -> Display:
     shown = Display(columns)
     if any(table["flagged"].to_pylist()):
         return shown
+    if table["rank"].null_count == len(table):
+        return replace(shown, notes=[NOTHING_RANKED])
     return replace(shown, notes=["No cell loses clearly more than its corruption does overall."])

@@ -1,0 +1,56 @@
+"""What a sweep has to do, given the runs that it finds and those that the study holds."""
+
+from dataclasses import replace
+
+from vernier_arrow.errors import UsageError, counted, listed
+from vernier_arrow.readers.files import File, split_extension
+from vernier_arrow.runner.discovery import Plan
+from vernier_arrow.study.layout import DONE, FAILED, KEPT, MISSING, StoredRun
+
+_STILL_FAILED = "it failed earlier, and its file is gone or excluded. --prune forgets it."
+Work = list[tuple[StoredRun, File | None]]
+
+
+def work_and_holes(
+    plan: Plan | None, stored: list[StoredRun], prune: bool, notes: list[str]
+) -> tuple[Work, list[StoredRun]]:
+    """The runs to summarise, each with its file if it has one; and those that leave a hole."""
+    if plan is None:
+        if not stored:
+            raise UsageError("the study has no runs yet. Pass --runs.")
+        holes = [run for run in stored if run.status != DONE]
+        return [(run, None) for run in stored if run.status == DONE], holes
+
+    earlier, absent = {run.name: run for run in stored}, dict(plan.absent)
+    work: Work = []
+    for found in plan.runs:
+        matches = earlier.pop(found.name).matches if found.name in earlier else None
+        work.append((StoredRun(found.name, found.axes, DONE, matches), File(found.path)))
+
+    holes = []
+    # The study may be the only copy, so nothing that it holds is forgotten unasked.
+    for run in (_as_listed(r, absent) for r in earlier.values() if not prune and _stays(r, plan)):
+        if run.name in plan.other_data:  # its file now holds something else, such as an error
+            work.append((run, File(plan.other_data[run.name])))
+        elif run.status == DONE:
+            work.append((replace(run, messages=[f"{run.name}: {KEPT}"]), None))
+        else:
+            holes.append(replace(run, messages=[_STILL_FAILED]))
+    if plan.skipped:
+        notes.append(f"skipped {counted(len(plan.skipped), 'file')}: {listed(plan.skipped)}.")
+    if absent:
+        rows = counted(len(absent), "row")
+        notes.append(f"the manifest has {rows} with no run: {listed(absent)}.")
+    holes += [StoredRun(key, axes, MISSING, None) for key, axes in absent.items()]
+    return sorted(work, key=lambda each: each[0].name), holes
+
+
+def _stays(run: StoredRun, plan: Plan) -> bool:
+    return run.matches is not None or (run.status == FAILED and not plan.excludes(run.name))
+
+
+def _as_listed(run: StoredRun, absent: dict[str, dict[str, str]]) -> StoredRun:
+    """With the axes of its row in the manifest, which is then no longer `absent`."""
+    keys = [key for key in absent if run.name in (key, split_extension(key)[0])]
+    keys = keys or [key for key in absent if run.name.endswith(f"/{key}")]
+    return replace(run, axes=absent.pop(keys[0])) if keys else run
