@@ -8,14 +8,14 @@ from benches.workloads import Workload, written
 
 
 def _detections(workload):
-    """An ellipse in each box, compressed by pycocotools."""
+    """An ellipse in each box, compressed by pycocotools. vernier needs the box too."""
     from pycocotools import mask
 
     angle = np.linspace(0, 2 * np.pi, 16, endpoint=False)
     circle = 0.5 + 0.45 * np.column_stack([np.cos(angle), np.sin(angle)])
     rows = workload.run().to_pylist()
     for row in rows:
-        box = np.array(row.pop("bbox"))
+        box = np.array(row["bbox"])
         (rle,) = mask.frPyObjects([(box[:2] + circle * box[2:]).ravel().tolist()], 480, 640)
         row["segmentation"] = {"size": rle["size"], "counts": rle["counts"].decode()}
     return msgspec.json.encode(rows)

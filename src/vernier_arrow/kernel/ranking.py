@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vernier_arrow.kernel.segments import Array, place_after, run_starts, stable_order
+from vernier_arrow.kernel.segments import (
+    Array,
+    blocks,
+    offsets_of,
+    place_after,
+    run_starts,
+    stable_order,
+)
+
+_ROWS_PER_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -31,15 +40,18 @@ def rank_detections(
         listed = stable_order(tie_key)
         row = listed.take(descending_order(group.take(listed), score.take(listed)))
 
-    ranked_image, ranked_group = _narrow(image).take(row), _narrow(group).take(row)
-    rank = _rank_in_cell(ranked_image, ranked_group)
+    sizes = np.bincount(group, minlength=n_groups)
+    offsets, ranked_image = offsets_of(sizes), _narrow(image).take(row)
+    ranked_group = np.repeat(np.arange(n_groups, dtype=np.int32), sizes)
+    rank = np.empty(len(row), np.int32)
+    for block in blocks(sizes, _ROWS_PER_BLOCK):
+        own = slice(offsets[block.start], offsets[block.stop])
+        rank[own] = _rank_in_cell(ranked_image[own], ranked_group[own])
     if int(rank.max(initial=0)) >= cap:
         kept = np.flatnonzero(rank < cap)
-        row, rank = row[kept], rank[kept]
-        ranked_image, ranked_group = ranked_image[kept], ranked_group[kept]
-    ranked_image, ranked_group = ranked_image.astype(np.int32), ranked_group.astype(np.int32)
-    bounds = np.arange(n_groups + 1, dtype=np.int32)
-    return Ranking(row, ranked_image, ranked_group, np.searchsorted(ranked_group, bounds), rank)
+        row, rank, offsets = row[kept], rank[kept], np.searchsorted(kept, offsets)
+        return Ranking(row, ranked_image[kept].astype(np.int32), ranked_group[kept], offsets, rank)
+    return Ranking(row, ranked_image.astype(np.int32), ranked_group, offsets, rank)
 
 
 def _narrow(indices: Array) -> Array:

@@ -23,6 +23,12 @@ _SAMPLE_PAIRS = 12_000
 _HIT = 0.5
 
 
+def _spread_over(count: int) -> Array:
+    if count <= _SAMPLE_DETECTIONS:
+        return np.arange(count)
+    return np.linspace(0, count - 1, _SAMPLE_DETECTIONS).astype(np.int64)
+
+
 @dataclass(frozen=True)
 class Suspect:
     name: str
@@ -47,10 +53,9 @@ class Suspect:
         image, score = self.detections.image, self.detections.score
         if self.truth.images.n_evaluated < len(self.truth.images):
             rows = np.flatnonzero(image < self.truth.images.n_evaluated)
+            rows = rows[_spread_over(len(rows))]
         else:
-            rows = np.arange(len(image))
-        if len(rows) > _SAMPLE_DETECTIONS:
-            rows = rows[np.linspace(0, len(rows) - 1, _SAMPLE_DETECTIONS).astype(np.int64)]
+            rows = _spread_over(len(image))
         rows = rows[np.argsort(-score[rows])]
         cost = np.cumsum(self._objects_on(image[rows])[1])
         return rows[: max(int(np.searchsorted(cost, _SAMPLE_PAIRS)), 300)]
