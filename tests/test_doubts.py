@@ -128,6 +128,16 @@ def with_masks(rows):
     return [row | {"segmentation": encoded(row["bbox"])} for row in rows]
 
 
+@pytest.mark.parametrize("box", ["bbox", "box", None])
+def test_a_long_file_of_masks_equals_its_records(box, tmp_path):
+    gt, rows = with_annotations(with_masks(OBJECTS)), with_masks(detections()) * 4
+    rows = [row | {box: [*row["bbox"][:2], 9, 9]} for row in rows] if box else rows
+    rows = rows if box == "bbox" else without(rows, "bbox")
+    path = write_json(tmp_path / "a.json", rows)
+    assert path.stat().st_size > 1 << 17
+    assert stats(gt, path, iou_type="segm") == stats(gt, rows, iou_type="segm")
+
+
 def test_boxes_beside_masks():
     gt, rows = with_annotations(with_masks(OBJECTS)), with_masks(detections())
     with pytest.raises(va.InputError, match="--box-format xyxy"):

@@ -12,7 +12,7 @@ from vernier_arrow.readers import doubts, fields
 from vernier_arrow.readers.boxes import BoxStyle, box_columns, in_pixels, read_boxes
 from vernier_arrow.readers.class_doubts import check_classes
 from vernier_arrow.readers.class_map import ClassMap, as_mapped, read_class_map, read_classes
-from vernier_arrow.readers.coco_results import read_box_results
+from vernier_arrow.readers.coco_results import read_standard_results
 from vernier_arrow.readers.keypoints import extent, read_keypoints
 from vernier_arrow.readers.masks import read_masks
 from vernier_arrow.readers.nested import flat_objects, with_image_path
@@ -85,10 +85,10 @@ def read_detections(source: Any, truth: Truth, reading: Reading, notes: list[str
 
 
 def _open(source: Any, truth: Truth, reading: Reading) -> Records:
-    file, boxes_only = as_file(source), truth.settings.iou_type == "bbox"
-    if file and boxes_only and file.kind == "json" and (records := read_box_results(file)):
+    file, iou_type = as_file(source), truth.settings.iou_type
+    if file and file.kind == "json" and (records := read_standard_results(file, iou_type)):
         return records
-    opened = open_source(source, _ROLE, fields.IMAGE, fields.MASK if boxes_only else ())
+    opened = open_source(source, _ROLE, fields.IMAGE, fields.MASK if iou_type == "bbox" else ())
     records = with_image_path(in_truth_terms(opened, name_of(source, _ROLE), truth))
     if (nested := flat_objects(records)) is None:
         return records
