@@ -10,8 +10,8 @@ from vernier_arrow.errors import InputError
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.segments import Array, blocks, offsets_of, owners
 
-_PAIRS_PER_BLOCK = 1 << 16
-_DETECTIONS_PER_BLOCK = 1 << 16
+_PAIRS_PER_BLOCK = 1 << 17
+_DETECTIONS_PER_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
