@@ -180,8 +180,13 @@ def _column(values: Any, arrow_type: pa.DataType | None) -> pa.Array:
         numbers = np.ascontiguousarray(values, np.float64)
         return from_numpy(numbers, valid=~np.isnan(numbers))
     if isinstance(values, np.ndarray) and values.dtype.kind in "iub" and arrow_type is not None:
-        return from_numpy(values.astype(arrow_type.to_pandas_dtype(), copy=False))
+        return from_numpy(values.astype(numpy_dtype(arrow_type), copy=False))
     return pa.array(values, arrow_type)
+
+
+def numpy_dtype(kind: pa.DataType) -> np.dtype[Any]:
+    """Of a number or a flag. Older pyarrow needs pandas for its own `to_pandas_dtype`."""
+    return np.dtype(f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind))
 
 
 def from_numpy(values: np.ndarray[Any, Any], valid: np.ndarray[Any, Any] | None = None) -> pa.Array:

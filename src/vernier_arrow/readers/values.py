@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from vernier_arrow.kernel.segments import Array, offsets_of, owners
 from vernier_arrow.readers.records import Records, brief, cell_text, is_list, is_text
+from vernier_arrow.tables import numpy_dtype
 
 _BLANKS = frozenset({"", "null", "none", "na", "n/a", "-", "–"})
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -23,7 +24,7 @@ def to_numpy(array: pa.Array) -> Array:
     if array.null_count or not len(array) or pa.types.is_boolean(array.type):
         values: Array = array.to_numpy(zero_copy_only=False)
         return values
-    dtype = np.dtype(array.type.to_pandas_dtype())
+    dtype = numpy_dtype(array.type)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
