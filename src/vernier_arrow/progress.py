@@ -14,5 +14,6 @@ def tracked(items: Iterable[T], total: int, description: str, show: bool) -> Ite
     from rich.progress import track
 
     console = Console(stderr=True)
-    watched = console.is_terminal or console.is_jupyter
-    return track(items, description, total, console=console, transient=True, disable=not watched)
+    if not (console.is_terminal or console.is_jupyter):
+        return items
+    return track(items, description, total, console=console, transient=True)
