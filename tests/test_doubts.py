@@ -47,8 +47,11 @@ def test_centres_in_the_truth(has_sizes):
     [
         lambda n: [0.2 * (300 + 9 * n), 0.15 * (300 + 9 * n), 0.6 * (300 + 9 * n), 210 + 6.3 * n],
         lambda n: [10 + 30 * (n % 8), 10 + 30 * (n // 8), 20, 20],
+        lambda n: [100 + 2 * n, 100 + n, 150, 200],
+        lambda n: [n * 7 % 50, n * 11 % 50, 50 + n * 13 % 50, 50 + n * 17 % 50],
+        lambda n: [10 + 5 * n, 10 + 5 * n, 20 + 10 * n, 20 + 10 * n],
     ],
-    ids=["large and centred", "a grid"],
+    ids=["large and centred", "a grid", "one track", "portraits", "growing"],
 )
 def test_regular_truths_without_sizes_are_not_refused(box):
     objects = [{"image_id": n, "category_id": 1, "bbox": box(n)} for n in range(40)]
@@ -75,6 +78,22 @@ def test_a_single_class_behind_an_unused_one():
         stats(gt, changed(detections(), category_id=lambda _: 0))
 
 
+@pytest.mark.parametrize("predicted", [2, 99])
+def test_one_wrong_class_is_no_shift(predicted):
+    box = {"image_id": 1, "bbox": [10, 10, 20, 20]}
+    assert stats([box | {"category_id": 1}], [box | {"category_id": predicted, "score": 1}])[0] == 0
+
+
+def test_boxes_that_overshoot_their_image_are_no_centres():
+    random, gt = np.random.default_rng(0), truth()
+    gt["images"] = changed(gt["images"], width=lambda _: 100, height=lambda _: 100)
+    boxes = np.hstack([random.uniform(20, 90, (160, 2)), random.uniform(10, 40, (160, 2))])
+    gt["annotations"] = [
+        own | {"bbox": box} for own, box in zip(OBJECTS, boxes.tolist(), strict=True)
+    ]
+    assert stats(gt, [own | {"score": 1} for own in gt["annotations"]])[0] == 1
+
+
 def test_a_weak_classifier_that_counts_by_position():
     random = np.random.default_rng(0)
 
@@ -85,10 +104,11 @@ def test_a_weak_classifier_that_counts_by_position():
         stats(truth(), changed(detections(), category_id=guess))
 
 
-def test_yolo_positions_when_the_truth_lacks_a_class(tmp_path):
+@pytest.mark.parametrize("kept", [(1, 2, 3, 5, 13), (1, 8)])
+def test_yolo_positions_when_the_truth_lacks_classes(kept, tmp_path):
     write_yolo(folder := tmp_path / "yolo", detections())
-    gt = with_annotations([row for row in OBJECTS if row["category_id"] != 8])
-    gt["categories"] = [each for each in gt["categories"] if each["id"] != 8]
+    gt = with_annotations([row for row in OBJECTS if row["category_id"] in kept])
+    gt["categories"] = [each for each in gt["categories"] if each["id"] in kept]
     with pytest.raises(va.InputError, match="longer list of classes"):
         stats(gt, folder)
     assert stats(gt, folder, class_map=list(CLASS_IDS))[1] == stats(gt, detections())[1]

@@ -192,6 +192,10 @@ def test_names_that_are_digits():
     label = [thing("1"), thing("2", other)]
     by_id = [thing(0, score=1), thing(1, other, score=0.9)]
     assert score([image(label, by_id)], label_map={"1": 0, "2": 1}).value == pytest.approx(1)
+    as_names = [thing(1, score=1), thing(2, other, score=0.9)]
+    assert score([image(label, as_names)], label_map={"1": 0, "2": 1}).value == pytest.approx(1)
+    decimal = image([thing("1.0"), thing("cat", other)], [thing("1.0", score=1)])
+    assert score([decimal]).value == pytest.approx(0.5)
     by_name = [thing("1", score=1), thing("A", other, score=0.9)]
     assert score([image(label, by_name)]).per_class == pytest.approx({"1": 1, "2": 0})
 

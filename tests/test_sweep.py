@@ -273,3 +273,13 @@ def test_a_failed_run_stays_a_hole_when_its_file_goes(cli, inputs):
     assert "weak/fog/2: it failed earlier" in cli(*SWEEP).err
     assert va.Study("study").robustness["mpc"].to_pylist() == [None]
     assert "uneven grid, without: fog 2" in cli(*SWEEP, "--prune").err
+
+
+def test_kept_runs_follow_a_changed_manifest(tmp_path):
+    gt, runs = small_truth(tmp_path), small_runs(tmp_path, ["a"], ["clean", "fog_1", "fog_2"])
+    names = "clean.json", "fog_1.json", "fog_2"
+    va.sweep(gt, runs, tmp_path / "study", manifest={name: {"lens": "old"} for name in names})
+    (runs / "a/fog_1.json").unlink()
+    manifest = {name: {"lens": "new"} for name in names}
+    study = va.sweep(gt, runs, tmp_path / "study", manifest=manifest, exclude="fog_2")
+    assert study.runs["lens"].to_pylist() == ["new"] * 3

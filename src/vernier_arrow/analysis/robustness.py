@@ -76,7 +76,10 @@ def robustness_table(
     bootstrap: Bootstrap | None = None,
 ) -> pa.Table:
     if "slice" in by and len(runs.slices) == 1:
-        raise InputError(f"{runs.source} has no image slices. Pass an image manifest as --slices.")
+        raise InputError(
+            "the runs have no image slices. Give a study an image manifest as --slices, or "
+            "evaluate each result with one as --manifest."
+        )
     rows, columns = [], dict[str, None]()
     for metric in runs.values:
         grid = make_grid(runs, metric, over, notes)

@@ -24,7 +24,7 @@ from vernier_arrow.readers.nested import explode
 from vernier_arrow.readers.records import Records, folded, is_text
 from vernier_arrow.readers.sources import open_records
 from vernier_arrow.readers.truth import Truth
-from vernier_arrow.readers.values import identifiers, whole_number
+from vernier_arrow.readers.values import identifiers, texts, whole_number
 from vernier_arrow.readers.vocabulary import Vocabulary, distinct, id_array
 from vernier_arrow.tables import make_table
 from vernier_arrow.writers.display import Column, Display, plain_display
@@ -130,22 +130,27 @@ def _in_scorer_terms(message: str) -> str:
 
 def _labels(objects: Records, found: Records, options: ScorerConfig) -> tuple[Array, Array]:
     """The classes of both sides, as integers or as text."""
-    (truth, truth_is_text), (predicted, is_predicted_text) = map(_written_labels, (objects, found))
-    has_names = object in (truth.dtype, predicted.dtype) or options.label_map is not None
-    if has_names:  # digits in quotes are then names too
-        truth = truth.astype(str).astype(object) if truth_is_text else truth
-        predicted = predicted.astype(str).astype(object) if is_predicted_text else predicted
+    truth, predicted = map(_written_labels, (objects, found))
+    if object in (truth.dtype, predicted.dtype) or options.label_map is not None:
+        truth, predicted = _as_written(objects, truth), _as_written(found, predicted)
     if truth.dtype == object != predicted.dtype and options.label_map is None:
         names = class_names(found)
         predicted = predicted if names is None else names
     return truth, predicted
 
 
-def _written_labels(objects: Records) -> tuple[Array, bool]:
+def _written_labels(objects: Records) -> Array:
     if not objects.length:
-        return np.zeros(0, np.int64), False
-    column = objects.require("class", fields.CLASS)
-    return identifiers(objects, column, may_be_names=True), is_text(objects.array(column).type)
+        return np.zeros(0, np.int64)
+    return identifiers(objects, objects.require("class", fields.CLASS), may_be_names=True)
+
+
+def _as_written(objects: Records, labels: Array) -> Array:
+    """Beside names, digits in quotes are names too."""
+    column = objects.find(*fields.CLASS)
+    if column is None or not len(labels) or not is_text(objects.array(column).type):
+        return labels
+    return np.array(texts(objects, column), object)
 
 
 def _vocabulary(objects: Records, labels: Array) -> dict[str, int]:
@@ -191,9 +196,14 @@ def _predicted(
     values, which = distinct(labels)
     alike = {folded(name): number for name, number in class_map.items()}
 
+    # Against text, integers are the map's ids, unless it has more of them as names.
+    n_ids = sum(value in class_map.values() for value in values)
+    n_names = sum(str(value) in class_map for value in values)
+    is_mapped = options.label_map is not None and truth.dtype == object != labels.dtype
+    are_ids = is_mapped and n_ids >= n_names
+
     def class_id(label: object) -> str:
-        are_ids = isinstance(label, int) and truth.dtype == object and options.label_map is not None
-        if are_ids and label in class_map.values():
+        if are_ids:
             return str(label)
         number = _lookup(label, class_map) if options.label_map else class_map.get(str(label))
         if number is None and len(str(label)) > 1 and len(alike) == len(class_map):

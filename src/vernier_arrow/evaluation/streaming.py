@@ -13,7 +13,7 @@ from vernier_arrow.evaluation.result import Result
 from vernier_arrow.kernel.segments import Array
 from vernier_arrow.metrics import make_settings
 from vernier_arrow.readers.boxes import BoxStyle, as_xywh
-from vernier_arrow.readers.class_map import POSITIONS
+from vernier_arrow.readers.class_map import read_class_map
 from vernier_arrow.readers.manifests import Cross
 from vernier_arrow.readers.records import Records, cell_text
 from vernier_arrow.tables import from_numpy
@@ -48,8 +48,9 @@ class StreamingEvaluator:
         class_map: Any = None,
     ) -> None:
         self.settings = make_settings("bbox", iou_thresholds, max_dets, use_cats)
-        self.box_format, self.class_map = BoxStyle(box_format).format or "xyxy", class_map
-        if isinstance(class_map, str) and class_map in POSITIONS:
+        self.box_format = BoxStyle(box_format).format or "xyxy"
+        self.class_map = read_class_map(class_map)
+        if isinstance(self.class_map, str):
             raise UsageError(
                 "positions need every class, and the targets may lack some. "
                 "Pass the list of all labels, in the detector's order, as class_map."

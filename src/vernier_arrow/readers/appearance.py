@@ -30,20 +30,25 @@ def look_like_corners(boxes: Array, sizes: Array) -> bool:
         return _only_fit_by(far, boxes, sizes)
     # Sizes that come close to their positions would sometimes fall below them. Far corners cannot.
     near, far = np.hsplit(np.unique(boxes, axis=0), 2)
-    close = (far > near) & (far < 2 * near)
-    return len(near) >= 8 and bool(close.sum() >= 12 + 20 * (far < near).sum())
+    return int(((far > near) & (far < 2 * near)).sum()) >= 12 and _is_held_above(far, near)
 
 
 def look_like_centres(boxes: Array, sizes: Array) -> bool:
     centre, half = boxes[:, :2], boxes[:, 2:] / 2
-    margin = centre - half
-    if not _nearly_all(margin >= -0.02 * half):
+    if not _nearly_all(centre >= 0.98 * half) or not _is_held_above(centre, 0.98 * half):
         return False
     if (sizes > 0).all() and _only_fit_by(centre + half, boxes, sizes):
         return True
     # Objects cut off by the top or left edge lie at exactly half their size, whatever that is.
-    at_edge = (np.abs(margin) <= 0.005 * half) & (half > 0)
-    return len(np.unique(half[at_edge])) >= 5 + 2 * int((margin < -0.02 * half).sum())
+    at_edge = (np.abs(centre - half) <= 0.005 * half) & (half > 0)
+    return len(np.unique(half[at_edge])) >= 5 and bool(at_edge.mean() < 0.5)
+
+
+def _is_held_above(upper: Array, lower: Array) -> bool:
+    """Whether `upper` falls below `lower` far less often than it would with the rows shuffled."""
+    pairs = zip(upper.T, lower.T, strict=True)
+    by_chance = sum(np.searchsorted(np.sort(high), low).mean() for high, low in pairs)
+    return bool(by_chance >= 5 + 10 * (upper < lower).sum())
 
 
 def _nearly_all(passed: Array) -> bool:
@@ -55,4 +60,4 @@ def _only_fit_by(far_corner: Array, boxes: Array, sizes: Array) -> bool:
     edge = sizes * 1.05 + 1
     outside = (boxes[:, :2] + boxes[:, 2:] > edge).any(axis=1)
     rescued = int((outside & (far_corner <= edge).all(axis=1)).sum())
-    return rescued >= max(2, 0.1 * len(boxes), 0.8 * int(outside.sum()))
+    return rescued >= max(3, 0.1 * len(boxes), 0.8 * int(outside.sum()))

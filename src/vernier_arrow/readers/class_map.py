@@ -40,7 +40,7 @@ def read_class_map(source: Any) -> ClassMap | None:
             source = dict(zip(old, new, strict=True))
             if len(source) < len(set(zip(old, new, strict=True))):
                 raise InputError(f"{file} maps one class to two. Keep one row for each.")
-    if isinstance(source, list | tuple):
+    if isinstance(source, list | tuple | np.ndarray):
         source = dict(enumerate(source))
     if not isinstance(source, Mapping):
         raise UsageError("a class map is an offset, 'index', or a file that maps class to class.")

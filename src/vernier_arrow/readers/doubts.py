@@ -78,12 +78,12 @@ class Suspect:
         which, objects = self._given_hits
         return self._sample[which], objects
 
-    def _far_better(self, hits: tuple[Array, Array]) -> str | None:
+    def _far_better(self, hits: tuple[Array, Array], lead: int = 3) -> str | None:
         """The evidence, if another reading puts far more of the sample on objects."""
         given, other = (len(np.unique(objects)) for _, objects in (self._given_hits, hits))
         # Chance alone lands a few boxes on objects, more so in a crowded scene.
         floor = 0.1 * min(len(self._sample), len(self.truth.objects.image))
-        if other >= max(3 * given + 3, floor):
+        if other >= max(3 * given + lead, floor):
             return f"{other} objects are found in a sample, against {given} as given"
         return None
 
@@ -99,20 +99,20 @@ class Suspect:
             if (other[:, 2:] < 0).any(axis=1).mean() > 0.05:
                 continue
             hits = self._hits(other, np.arange(len(own)), image)
-            evidence = self._far_better(hits)
-            if box_format == "xyxy" and not evidence and len(hits[0]) >= len(self._given_hits[0]):
-                evidence = self._outside_images(boxes, better=len(hits[0]) > 0)
+            # A box that merely missed can land on its object when it is moved by half its size.
+            evidence = self._far_better(hits, lead=3 if box_format == "xyxy" else 6)
+            is_no_worse = len(hits[0]) >= max(len(self._given_hits[0]), 1)
+            if box_format == "xyxy" and not evidence and is_no_worse:
+                evidence = self._by_their_look(boxes)
             if evidence:
                 raise InputError(
                     f"{self.name}: the boxes look like {meaning} ({box_format}), not xywh: read "
                     f"so, {evidence}. Pass --box-format {box_format}, or xywh if they are not."
                 )
 
-    def _outside_images(self, boxes: Array, better: bool) -> str | None:
+    def _by_their_look(self, boxes: Array) -> str | None:
         sizes = self.truth.sizes[np.maximum(self.detections.image, 0)]
-        if (better or len(boxes) >= 20) and look_like_corners(boxes, sizes):
-            return "they all make sense within their images"
-        return None
+        return "their numbers make more sense" if look_like_corners(boxes, sizes) else None
 
     def _check_units(self, boxes: Array) -> None:
         truth_boxes = self.truth.annotations.shapes["bbox"]

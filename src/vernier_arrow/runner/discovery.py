@@ -32,6 +32,7 @@ class Plan:
     skipped: list[str]
     unplaced: list[str]  # detections whose axes are unknown
     absent: dict[str, Axes]  # what the manifest lists and the folder lacks
+    excluded_rows: dict[str, Axes]  # the manifest's other rows without a run
     exclude: Sequence[str]
     other_data: dict[str, Path]  # skipped files that are not excluded, by the name of their run
 
@@ -93,7 +94,6 @@ def make_plan(
     absent: dict[str, Axes] = {}
     if manifest is not None:
         placed, absent = _by_manifest(manifest, names, content, notes)
-        absent = {key: axes for key, axes in absent.items() if not _is_excluded(key, exclude)}
     else:
         placed = _by_name(names, content, pattern)
     runs = [FoundRun(names[file], file, paths[file], axes) for file, axes in placed.items()]
@@ -103,7 +103,8 @@ def make_plan(
     skipped = [file for file in rest if file not in unplaced]
     other_data = {names[file]: paths[file] for file in skipped if file in names}
     runs.sort(key=lambda run: run.name)
-    return Plan(runs, skipped, unplaced, absent, exclude, other_data)
+    excluded = {key: absent.pop(key) for key in list(absent) if _is_excluded(key, exclude)}
+    return Plan(runs, skipped, unplaced, absent, excluded, exclude, other_data)
 
 
 def _run_name(file: str, path: Path) -> str:

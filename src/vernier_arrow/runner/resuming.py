@@ -29,7 +29,8 @@ def work_and_holes(
 
     holes = []
     # The study may be the only copy, so nothing that it holds is forgotten unasked.
-    for run in (_as_listed(r, absent) for r in earlier.values() if not prune and _stays(r, plan)):
+    for left in (run for run in earlier.values() if not prune and _stays(run, plan)):
+        run = _as_listed(_as_listed(left, dict(plan.excluded_rows)), absent)
         if run.name in plan.other_data:  # its file now holds something else, such as an error
             work.append((run, File(plan.other_data[run.name])))
         elif run.status == DONE:
@@ -51,6 +52,7 @@ def _stays(run: StoredRun, plan: Plan) -> bool:
 
 def _as_listed(run: StoredRun, absent: dict[str, dict[str, str]]) -> StoredRun:
     """With the axes of its row in the manifest, which is then no longer `absent`."""
-    keys = [key for key in absent if run.name in (key, split_extension(key)[0])]
-    keys = keys or [key for key in absent if run.name.endswith(f"/{key}")]
+    forms = {key: (key, split_extension(key)[0]) for key in absent}
+    keys = [key for key in absent if run.name in forms[key]]
+    keys = keys or [key for key in absent if run.name.rpartition("/")[2] in forms[key]]
     return replace(run, axes=absent.pop(keys[0])) if keys else run
