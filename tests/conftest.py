@@ -3,7 +3,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from helpers import quietly, small_runs, small_truth
+from helpers import detections, quietly, small_runs, small_truth, truth
+from oracle import published_stats
 
 import vernier_arrow as va
 from vernier_arrow.cli import run
@@ -21,6 +22,12 @@ def shared():
 @pytest.fixture(scope="session")
 def coco100(shared):
     return shared / "data" / "coco100"
+
+
+@pytest.fixture(scope="session")
+def right():
+    """pycocotools' twelve stats for the small data set."""
+    return published_stats(truth(), detections())[0]
 
 
 @dataclass

@@ -5,20 +5,11 @@ import pytest
 from helpers import CLASS_IDS, detections, evaluate, truth, write_json
 from pycocotools import mask
 from test_keypoints import random_people
-from test_readers import changed, corners, stats, with_annotations, without, write_yolo
+from test_readers import centres, changed, corners, stats, with_annotations, without, write_yolo
 
 import vernier_arrow as va
 
 OBJECTS = truth()["annotations"]
-
-
-def centres(box):
-    return [box[0] + box[2] / 2, box[1] + box[3] / 2, *box[2:]]
-
-
-@pytest.fixture(scope="module")
-def right():
-    return stats(truth(), detections())
 
 
 @pytest.mark.parametrize("odd", [[], [[100, 100, 99, 120]], [[5, 5, 900, 700]]])

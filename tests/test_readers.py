@@ -16,11 +16,6 @@ from oracle import published_stats
 import vernier_arrow as va
 
 
-@pytest.fixture(scope="module")
-def right():
-    return published_stats(truth(), detections())[0]
-
-
 def stats(gt, found, **options):
     return list(evaluate(gt, found, **options).stats.values())
 
@@ -39,6 +34,10 @@ def with_annotations(annotations):
 
 def flat(rows):
     return without([row | dict(zip("xywh", row["bbox"], strict=True)) for row in rows], "bbox")
+
+
+def centres(box):
+    return [box[0] + box[2] / 2, box[1] + box[3] / 2, *box[2:]]
 
 
 def corners(box):
@@ -243,7 +242,7 @@ def test_class_map_files(tmp_path, right):
     [
         ({"bbox": corners}, "--box-format xyxy", {"box_format": "xyxy"}),
         (
-            {"bbox": lambda b: [b[0] + b[2] / 2, b[1] + b[3] / 2, *b[2:]]},
+            {"bbox": centres},
             "cxcywh",
             {"box_format": "cxcywh"},
         ),

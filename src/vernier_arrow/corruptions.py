@@ -4,6 +4,7 @@ import re
 
 CLEAN = "clean"
 SEVERITIES = ("1", "2", "3", "4", "5")
+SEVERITY_WORD = "(?:severity|sev|level|s)"  # a pattern for what may stand before the number
 VALIDATION = "validation"
 FAMILIES = {
     "noise": ("gaussian_noise", "shot_noise", "impulse_noise"),

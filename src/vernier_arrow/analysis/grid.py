@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from vernier_arrow.analysis.joining import check_alike
-from vernier_arrow.analysis.run_metrics import RunMetrics
+from vernier_arrow.analysis.run_metrics import ALWAYS_SPLIT, RunMetrics
 from vernier_arrow.corruptions import (
     BENCHMARK,
     CLEAN,
     SEVERITIES,
+    SEVERITY_WORD,
     is_validation,
     paper_order,
     standard_name,
@@ -26,7 +27,6 @@ from vernier_arrow.tables import UNASSIGNED
 Pair = tuple[str, str]  # a corruption and a severity
 Key = tuple[str, ...]
 CLEAN_PAIR: Pair = (CLEAN, "0")
-_ALWAYS_SPLIT = ("model", "task", "seed")
 _SAME = 1e-12
 
 
@@ -206,7 +206,7 @@ def _pairs(runs: RunMetrics, notes: list[str]) -> tuple[dict[int, Pair], dict[st
 
 def _level(severity: str) -> str:
     """`s3`, `severity_3`, `03` and `3.0` as `3`."""
-    digits = re.sub(r"(?i)^(?:(?:severity|sev|level|s)[-_= ]?)?0*(?=\d)", "", severity)
+    digits = re.sub(rf"(?i)^(?:{SEVERITY_WORD}[-_= ]?)?0*(?=\d)", "", severity)
     number = 0 if severity.lower() == CLEAN else whole_number(digits)
     return severity if number is None else str(number)
 
@@ -216,4 +216,4 @@ def _follows_corruption(axis: str, values: list[str], pairs: dict[int, Pair]) ->
     table: dict[Pair, str] = {}
     follows = all(table.setdefault(pair, values[run]) == values[run] for run, pair in pairs.items())
     varies = len(set(table.values())) > 1
-    return table if follows and varies and plain_name(axis) not in _ALWAYS_SPLIT else {}
+    return table if follows and varies and plain_name(axis) not in ALWAYS_SPLIT else {}

@@ -21,7 +21,8 @@ from vernier_arrow.study.reader import Study
 from vernier_arrow.study.truth_tables import column
 from vernier_arrow.tables import axes_of
 
-_ALWAYS_AXES = ("model", "task", "seed", "corruption", "severity")
+ALWAYS_SPLIT = ("model", "task", "seed")
+_ALWAYS_AXES = (*ALWAYS_SPLIT, "corruption", "severity")
 _IDENTIFIERS = ("run", "key", "label", "name", "result", "file", "filename", "path", "id")
 
 

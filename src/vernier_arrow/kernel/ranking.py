@@ -50,7 +50,7 @@ def rank_detections(
     if int(rank.max(initial=0)) >= cap:
         kept = np.flatnonzero(rank < cap)
         row, rank, offsets = row[kept], rank[kept], np.searchsorted(kept, offsets)
-        return Ranking(row, ranked_image[kept].astype(np.int32), ranked_group[kept], offsets, rank)
+        ranked_image, ranked_group = ranked_image[kept], ranked_group[kept]
     return Ranking(row, ranked_image.astype(np.int32), ranked_group, offsets, rank)
 
 

@@ -13,6 +13,7 @@ from vernier_arrow.readers.records import Records
 from vernier_arrow.readers.values import finite_numbers, not_finite, number_lists
 
 BOX_FORMATS = ("xywh", "xyxy", "cxcywh")
+OTHER_FORMATS = {"xyxy": "two corners", "cxcywh": "a centre and a size"}  # in words
 BOX_UNITS = ("pixels", "fractions")
 _LARGEST = 1e150  # beyond it, an area is no longer finite
 

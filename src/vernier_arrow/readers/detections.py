@@ -169,9 +169,11 @@ def _shapes(
         own_area = outline[:, 2] * outline[:, 3]
         doubts.check_keypoint_units(records.name, outline, truth)
     # Whatever the IoU type, pycocotools prefers the box's area, then the mask's.
-    if _all_have(records, box_columns(records)) and (read := boxes())[0].any():
-        doubts.check_boxes_beside(records.name, read[0], outline, read[1], style.units is None)
-        return shapes, read[0][:, 2:].prod(axis=1), False
+    if _all_have(records, box_columns(records)):
+        xywh, assumed = boxes()
+        if xywh.any():  # all zeros are placeholders
+            doubts.check_boxes_beside(records.name, xywh, outline, assumed, style.units is None)
+            return shapes, xywh[:, 2:].prod(axis=1), False
     if truth.sigmas is not None and records.find(*fields.MASK):
         return shapes, read_masks(records, sizes(unknown=np.nan)).area, False
     return shapes, own_area, False

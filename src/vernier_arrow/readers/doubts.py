@@ -15,12 +15,13 @@ from vernier_arrow.kernel.boxes import box_iou
 from vernier_arrow.kernel.matches import Detections
 from vernier_arrow.kernel.segments import Array, offsets_of, ranges
 from vernier_arrow.readers.appearance import look_like_corners, look_like_fractions
-from vernier_arrow.readers.boxes import as_xywh
+from vernier_arrow.readers.boxes import OTHER_FORMATS, as_xywh
 from vernier_arrow.readers.truth import Truth
 
 _SAMPLE_DETECTIONS = 20_000
 _SAMPLE_PAIRS = 12_000
 _HIT = 0.5
+_SURELY_PIXELS = 8  # no fraction of an image is larger
 
 
 def _spread_over(count: int) -> Array:
@@ -94,7 +95,7 @@ class Suspect:
         if not format_assumed or 3 * len(np.unique(self._given_hits[1])) > len(self._sample):
             return  # with so many hits, no other reading can have far more
         own, image = boxes[self._sample], self.detections.image[self._sample]
-        for box_format, meaning in (("xyxy", "two corners"), ("cxcywh", "a centre and a size")):
+        for box_format, meaning in OTHER_FORMATS.items():
             other = as_xywh(own, box_format)
             if (other[:, 2:] < 0).any(axis=1).mean() > 0.05:
                 continue
@@ -116,12 +117,19 @@ class Suspect:
 
     def _check_units(self, boxes: Array) -> None:
         truth_boxes = self.truth.annotations.shapes["bbox"]
-        if look_like_fractions(boxes) and not self.truth.in_fractions and truth_boxes.max() > 8:
+        if (
+            look_like_fractions(boxes)
+            and not self.truth.in_fractions
+            and truth_boxes.max() > _SURELY_PIXELS
+        ):
             raise InputError(
                 f"{self.name}: the boxes look like fractions of the image (normalised), but the "
                 "truth's are in pixels. Pass --box-units fractions, or pixels if they are not."
             )
-        if self.truth.in_fractions and np.median(boxes[self._sample].max(axis=1, initial=0)) > 8:
+        if (
+            self.truth.in_fractions
+            and np.median(boxes[self._sample].max(axis=1, initial=0)) > _SURELY_PIXELS
+        ):
             raise InputError(
                 f"{self.name}: the boxes are in pixels, but the truth's look like fractions of "
                 "the image. Pass --gt-box-units fractions, or give both in the same units."
@@ -138,7 +146,8 @@ class Suspect:
 
 
 def check_keypoint_units(name: str, outline: Array, truth: Truth) -> None:
-    if look_like_fractions(outline) and truth.annotations.shapes["bbox"].max(initial=0) > 8:
+    truth_boxes = truth.annotations.shapes["bbox"]
+    if look_like_fractions(outline) and truth_boxes.max(initial=0) > _SURELY_PIXELS:
         raise InputError(f"{name}: the keypoints look like fractions of the image. Give pixels.")
 
 
@@ -146,18 +155,20 @@ def check_boxes_beside(
     name: str, boxes: Array, outline: Array, format_assumed: bool, units_assumed: bool
 ) -> None:
     """A box beside a mask or keypoints sets the detection's size. `outline` is around those."""
-    if units_assumed and look_like_fractions(boxes) and outline.max() > 8:
+    if units_assumed and look_like_fractions(boxes) and outline.max() > _SURELY_PIXELS:
         raise InputError(
             f"{name}: the boxes, which set each detection's size, look like fractions of the "
             "image. Pass --box-units fractions, or pixels if they are not."
         )
+    if not format_assumed:
+        return
     step = max(len(boxes) // _SAMPLE_DETECTIONS, 1)
     boxes, outline = boxes[::step], outline[::step]
     given, as_corners = (
         np.median(box_iou(own, outline, np.zeros(len(own), bool)))
         for own in (boxes, as_xywh(boxes, "xyxy"))
     )
-    if format_assumed and as_corners > max(given + 0.1, _HIT):
+    if as_corners > max(given + 0.1, _HIT):
         raise InputError(
             f"{name}: the boxes, which set each detection's size, look like two corners (xyxy), "
             "not xywh. Pass --box-format xyxy, or xywh if they are not."

@@ -14,7 +14,7 @@ from vernier_arrow.readers.appearance import (
     look_like_corners,
     look_like_fractions,
 )
-from vernier_arrow.readers.boxes import BoxStyle, box_columns, in_pixels, read_boxes
+from vernier_arrow.readers.boxes import OTHER_FORMATS, BoxStyle, box_columns, in_pixels, read_boxes
 from vernier_arrow.readers.catalogue import Catalogue, read_catalogue
 from vernier_arrow.readers.keypoints import extent, read_keypoints, read_sigmas
 from vernier_arrow.readers.masks import checked_sizes, read_masks
@@ -84,15 +84,15 @@ def _boxes(records: Records, sizes: Array, style: BoxStyle) -> Array:
 
 
 def _check_format(boxes: Array, sizes: Array, name: str) -> None:
-    in_frames = (1000 * boxes, np.full_like(sizes, 1000)) if look_like_fractions(boxes) else None
-    for box_format, meaning, look_so in (
-        ("xyxy", "two corners", look_like_corners),
-        ("cxcywh", "a centre and a size", look_like_centres),
-    ):
-        if look_so(*in_frames or (boxes, sizes)):
+    judged = boxes, sizes
+    if look_like_fractions(boxes):
+        judged = 1000 * boxes, np.full_like(sizes, 1000)
+    for box_format, look_so in (("xyxy", look_like_corners), ("cxcywh", look_like_centres)):
+        if look_so(*judged):
             raise InputError(
-                f"{name}: the truth's boxes look like {meaning} ({box_format}), not xywh; one is "
-                f"{boxes[0].tolist()}. Pass --gt-box-format {box_format}, or xywh if they are not."
+                f"{name}: the truth's boxes look like {OTHER_FORMATS[box_format]} ({box_format}), "
+                f"not xywh; one is {boxes[0].tolist()}. Pass --gt-box-format {box_format}, or xywh "
+                "if they are not."
             )
 
 

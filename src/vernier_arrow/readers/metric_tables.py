@@ -67,13 +67,13 @@ def table_results(records: Records, line_names: Sequence[str] = ()) -> list[RunR
     """One run or, if there is a `run` column, several. `line_names` renames by position."""
     metadata = metadata_of(pa.schema([], records.metadata))
     metrics, others = metric_columns(records)
-    whole = {name: cells for name in others if (cells := _whole_numbers(records, name))}
-    in_doubt = frozenset(name for name in whole if not re.search("[.,]", "".join(whole[name])))
     if records.find("category_id", "image_id"):
         raise InputError(
             f"{records.name} has a row per class, image or detection, so it is not a run's "
             "result. Pass the table of slices that `eval` writes."
         )
+    whole = {name: cells for name in others if (cells := _whole_numbers(records, name))}
+    in_doubt = frozenset(name for name in whole if not re.search("[.,]", "".join(whole[name])))
     if not (metrics or whole) or not records.length:
         raise InputError(f"{records.name} has no metrics. Give a float column for each.")
     if not line_names and _is_shifted(metadata, metrics):

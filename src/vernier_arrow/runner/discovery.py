@@ -31,18 +31,22 @@ class Plan:
     runs: list[FoundRun]
     skipped: list[str]
     unplaced: list[str]  # detections whose axes are unknown
-    absent: dict[str, Axes]  # what the manifest lists and the folder lacks
-    excluded_rows: dict[str, Axes]  # the manifest's other rows without a run
+    absent: dict[str, Axes]  # the manifest's rows without a run, excluded ones included
     exclude: Sequence[str]
     other_data: dict[str, Path]  # skipped files that are not excluded, by the name of their run
 
     def excludes(self, run: str) -> bool:
         return _is_excluded(run, self.exclude)
 
+    def missing(self, absent: dict[str, Axes]) -> dict[str, Axes]:
+        """Those of some absent rows that leave a hole."""
+        return {key: axes for key, axes in absent.items() if not self.excludes(key)}
+
     @property
     def table(self) -> pa.Table:
         rows = [{**r.axes, "file": r.file, "run": r.name, "status": "run"} for r in self.runs]
-        rows += [{**axes, "run": key, "status": "missing"} for key, axes in self.absent.items()]
+        missing = self.missing(self.absent)
+        rows += [{**axes, "run": key, "status": "missing"} for key, axes in missing.items()]
         rows += [{"file": file, "status": "cannot be placed"} for file in self.unplaced]
         rows += [{"file": file, "status": "skipped"} for file in self.skipped]
         axes = [name for row in rows for name in row if name not in RESERVED_NAMES]
@@ -103,8 +107,7 @@ def make_plan(
     skipped = [file for file in rest if file not in unplaced]
     other_data = {names[file]: paths[file] for file in skipped if file in names}
     runs.sort(key=lambda run: run.name)
-    excluded = {key: absent.pop(key) for key in list(absent) if _is_excluded(key, exclude)}
-    return Plan(runs, skipped, unplaced, absent, excluded, exclude, other_data)
+    return Plan(runs, skipped, unplaced, absent, exclude, other_data)
 
 
 def _run_name(file: str, path: Path) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from vernier_arrow.corruptions import CLEAN, FAMILIES, FAMILY_OF, standard_name
+from vernier_arrow.corruptions import CLEAN, FAMILIES, FAMILY_OF, SEVERITY_WORD, standard_name
 from vernier_arrow.errors import InputError, UsageError, listed
 from vernier_arrow.readers.files import KINDS, split_extension
 
@@ -12,7 +12,7 @@ CLEAN_AXES = {"corruption": CLEAN, "severity": "0"}
 
 _KNOWN = "|".join(name.replace("_", "[-_ ]") for name in sorted(FAMILY_OF, key=len, reverse=True))
 _PLACE = re.compile(
-    rf"(?<![a-z0-9])(?:(?P<corruption>{_KNOWN})[-_/. ]*(?:severity|sev|level|s)?[-_/=. ]?"
+    rf"(?<![a-z0-9])(?:(?P<corruption>{_KNOWN})[-_/. ]*{SEVERITY_WORD}?[-_/=. ]?"
     rf"0?(?P<severity>\d)(?!\.\d)|{CLEAN}(?:[-_/]0)?)(?![a-z0-9])",
     re.IGNORECASE,
 )

@@ -30,7 +30,7 @@ def work_and_holes(
     holes = []
     # The study may be the only copy, so nothing that it holds is forgotten unasked.
     for left in (run for run in earlier.values() if not prune and _stays(run, plan)):
-        run = _as_listed(_as_listed(left, dict(plan.excluded_rows)), absent)
+        run = _as_listed(left, absent)
         if run.name in plan.other_data:  # its file now holds something else, such as an error
             work.append((run, File(plan.other_data[run.name])))
         elif run.status == DONE:
@@ -39,10 +39,10 @@ def work_and_holes(
             holes.append(replace(run, messages=[_STILL_FAILED]))
     if plan.skipped:
         notes.append(f"skipped {counted(len(plan.skipped), 'file')}: {listed(plan.skipped)}.")
-    if absent:
-        rows = counted(len(absent), "row")
-        notes.append(f"the manifest has {rows} with no run: {listed(absent)}.")
-    holes += [StoredRun(key, axes, MISSING, None) for key, axes in absent.items()]
+    if missing := plan.missing(absent):
+        rows = counted(len(missing), "row")
+        notes.append(f"the manifest has {rows} with no run: {listed(missing)}.")
+    holes += [StoredRun(key, axes, MISSING, None) for key, axes in missing.items()]
     return sorted(work, key=lambda each: each[0].name), holes
 
 
