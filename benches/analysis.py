@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from support.population import Sample
 
 import vernier_arrow as va
 from benches import peers
 from benches.measuring import OURS, in_turn, report
-from benches.population import Sample
 from benches.workloads import Workload
 
 

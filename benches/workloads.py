@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vernier_arrow.corruptions import BENCHMARK
+from vernier_arrow.core.corruptions import BENCHMARK
 
 DATA = Path(__file__).parent / "data"
 FRAME = np.array([640.0, 480.0])

@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
+from vernier_arrow.core.metrics import AREAS
+from vernier_arrow.core.schemas import ID, SCHEMAS
 from vernier_arrow.evaluation.scorer_config import config_schema
-from vernier_arrow.metrics import AREAS, IOU_TYPES
-from vernier_arrow.tables import ID, SCHEMAS
+from vernier_arrow.geometry import GEOMETRIES
 
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 TEXT, COUNT = {"type": "string"}, {"type": "integer", "minimum": 0}
@@ -43,7 +44,7 @@ LINE = record(
 SUMMARY = {"lines": listing({"$ref": "#/$defs/line"}), "stats": listing(STAT)}
 COUNTED = {**SUMMARY, "n_images": COUNT, "n_detections": COUNT}
 SETTINGS = {
-    "iou_type": {"enum": list(IOU_TYPES)},
+    "iou_type": {"enum": list(GEOMETRIES)},
     "parity_mode": {"const": "strict"},
     "max_dets": listing(COUNT),
     "use_cats": {"type": "boolean"},

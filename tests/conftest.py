@@ -1,15 +1,12 @@
 import json
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
-from helpers import detections, quietly, small_runs, small_truth, truth
-from oracle import published_stats
+from support.helpers import SHARED, detections, quietly, small_runs, small_truth, truth
+from support.oracle import published_stats
 
 import vernier_arrow as va
 from vernier_arrow.cli import run
-
-SHARED = Path(__file__).parents[2] / "shared"
 
 
 @pytest.fixture(scope="session")

@@ -13,13 +13,14 @@ from vernier_arrow.analysis.joining import (
     differences,
     join_runs,
 )
-from vernier_arrow.analysis.statistics import share
-from vernier_arrow.errors import InputError, counted, listed, warn
-from vernier_arrow.metrics import as_list, is_ap_or_ar
-from vernier_arrow.readers.manifests import Cross, crossings, joint_value
-from vernier_arrow.readers.records import cell_text
-from vernier_arrow.readers.run_results import WHOLE, Conditions, Slice, Stats, parse_slice
-from vernier_arrow.tables import JOINT, RPC, UNASSIGNED, make_table
+from vernier_arrow.core.errors import InputError, warn
+from vernier_arrow.core.inputs import Cross
+from vernier_arrow.core.metrics import is_ap_or_ar
+from vernier_arrow.core.schemas import JOINT, RPC, UNASSIGNED, make_table
+from vernier_arrow.core.slices import WHOLE, Slice, crossings, joint_value, parse_slice
+from vernier_arrow.core.text import as_list, cell_text, counted, listed
+from vernier_arrow.readers.results.run_results import Conditions, Stats
+from vernier_arrow.stats.spread import share
 
 
 def aggregate(

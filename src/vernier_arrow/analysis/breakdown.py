@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vernier_arrow.analysis.grid import Grid, Pair, severity_order
-from vernier_arrow.corruptions import FAMILY_OF, is_validation
-from vernier_arrow.errors import UsageError, listed
-from vernier_arrow.metrics import as_list
-from vernier_arrow.readers.records import plain_name
+from vernier_arrow.core.corruptions import FAMILY_OF, is_validation
+from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.text import as_list, listed, plain_name
 
 BREAKDOWNS = ("group", "corruption", "severity", "slice")
 _GROUP_AXES = ("group", "family", "corruptiongroup", "corruptionfamily", "category", "type")

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.analysis.bootstrap import Bootstrap, Sampling
 from vernier_arrow.analysis.breakdown import breakdowns
-from vernier_arrow.analysis.contenders import Contrast, Side, check_studies, of_results, of_studies
 from vernier_arrow.analysis.gates import Gate, Row
 from vernier_arrow.analysis.run_metrics import as_study
-from vernier_arrow.analysis.statistics import simultaneous_tail, spread_of
-from vernier_arrow.errors import GateError, InputError, UsageError, warn
+from vernier_arrow.analysis.sides import Contrast, Side, check_studies, of_results, of_studies
+from vernier_arrow.core.errors import GateError, InputError, UsageError, warn
+from vernier_arrow.core.inputs import Cross
+from vernier_arrow.core.schemas import OVERALL, table_from_rows
+from vernier_arrow.core.text import as_list
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.metrics import as_list
-from vernier_arrow.readers.manifests import Cross
+from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
+from vernier_arrow.stats.spread import simultaneous_tail, spread_of
 from vernier_arrow.study.names import is_study
 from vernier_arrow.study.reader import Study
-from vernier_arrow.tables import OVERALL, table_from_rows
 
 
 def compare(
@@ -86,7 +86,7 @@ def compare(
     table = table_from_rows("compare", rows, {"axes": columns}, **sampling.metadata)
     warn(notes)
     if guard and (complaint := guard.complaint(rows)):
-        raise GateError(complaint, table)
+        raise GateError(complaint).carrying(table=table)
     return table
 
 

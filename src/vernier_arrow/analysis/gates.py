@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from math import isnan
 from typing import Any
 
-from vernier_arrow.corruptions import standard_name
-from vernier_arrow.errors import InputError, UsageError, listed
-from vernier_arrow.readers.records import plain_name
-from vernier_arrow.tables import OVERALL, UNASSIGNED
+from vernier_arrow.core.corruptions import standard_name
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.schemas import OVERALL, UNASSIGNED
+from vernier_arrow.core.text import listed, plain_name
 
 Row = dict[str, Any]
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from vernier_arrow.analysis.joining import check_alike
 from vernier_arrow.analysis.run_metrics import ALWAYS_SPLIT, RunMetrics
-from vernier_arrow.corruptions import (
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.corruptions import (
     BENCHMARK,
     CLEAN,
     SEVERITIES,
@@ -17,12 +18,10 @@ from vernier_arrow.corruptions import (
     paper_order,
     standard_name,
 )
-from vernier_arrow.errors import InputError, UsageError, counted, listed
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.readers.manifests import find_axis
-from vernier_arrow.readers.records import plain_name
-from vernier_arrow.readers.values import whole_number
-from vernier_arrow.tables import UNASSIGNED
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.schemas import UNASSIGNED
+from vernier_arrow.core.slices import find_axis
+from vernier_arrow.core.text import counted, listed, plain_name, whole_number
 
 Pair = tuple[str, str]  # a corruption and a severity
 Key = tuple[str, ...]

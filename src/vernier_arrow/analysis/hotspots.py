@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.analysis.bootstrap import Bootstrap, Sampling
 from vernier_arrow.analysis.breakdown import parts_of
 from vernier_arrow.analysis.grid import CLEAN_PAIR, Grid, Model, Pair, make_grid
 from vernier_arrow.analysis.run_metrics import as_study, of_study
-from vernier_arrow.analysis.statistics import share, spread_of, t_quantile
-from vernier_arrow.errors import InputError, UsageError, listed, warn
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.errors import InputError, UsageError, warn
+from vernier_arrow.core.metrics import AREAS
+from vernier_arrow.core.schemas import SCHEMAS, table_from_rows
+from vernier_arrow.core.text import as_list, listed
 from vernier_arrow.evaluation.reductions import group_names
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.metrics import AREAS, as_list
+from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
+from vernier_arrow.stats.spread import share, spread_of, t_quantile
 from vernier_arrow.study.reader import Study
-from vernier_arrow.tables import SCHEMAS, table_from_rows
 
 CLASS_AXIS = "class"
 MIN_OBJECTS = 10

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from vernier_arrow.errors import InputError, UsageError, counted, listed
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.metrics import UNDEFINED, Metric, is_ap_or_ar
-from vernier_arrow.readers.manifests import Manifest, read_manifest
-from vernier_arrow.readers.results import read_results
-from vernier_arrow.readers.run_results import Conditions, RunResult, Stats, other_name
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.metrics import UNDEFINED, Metric, is_ap_or_ar
+from vernier_arrow.core.text import counted, listed
+from vernier_arrow.readers.results.manifests import Manifest, read_manifest
+from vernier_arrow.readers.results.run_results import Conditions, RunResult, Stats, other_name
+from vernier_arrow.readers.results.sources import read_results
 
 
 @dataclass(frozen=True)

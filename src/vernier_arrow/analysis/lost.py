@@ -8,16 +8,15 @@ import pyarrow as pa
 
 from vernier_arrow.analysis.grid import CLEAN_PAIR, make_grid
 from vernier_arrow.analysis.run_metrics import as_study, of_study
-from vernier_arrow.corruptions import standard_name
-from vernier_arrow.errors import InputError, UsageError, listed, warn
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.metrics import as_list
-from vernier_arrow.readers.ground_truth import chosen
-from vernier_arrow.readers.records import cell_text
-from vernier_arrow.readers.run_results import parse_slice
-from vernier_arrow.readers.vocabulary import id_array
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import id_array
+from vernier_arrow.core.corruptions import standard_name
+from vernier_arrow.core.errors import InputError, UsageError, warn
+from vernier_arrow.core.schemas import make_table
+from vernier_arrow.core.slices import parse_slice
+from vernier_arrow.core.text import as_list, cell_text, listed
+from vernier_arrow.core.truth import chosen
 from vernier_arrow.study.reader import Study
-from vernier_arrow.tables import make_table
 
 
 def lost_objects(

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.analysis.bootstrap import Bootstrap, Sampling
 from vernier_arrow.analysis.breakdown import Part, breakdowns, parts_of
 from vernier_arrow.analysis.grid import CLEAN_PAIR, Grid, Model, make_grid, unequal_replicas
 from vernier_arrow.analysis.run_metrics import RunMetrics, as_study, read_run_metrics
-from vernier_arrow.analysis.statistics import share
-from vernier_arrow.corruptions import SEVERITIES
-from vernier_arrow.errors import InputError, UsageError, counted, listed, warn
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.metrics import as_list
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.corruptions import SEVERITIES
+from vernier_arrow.core.errors import InputError, UsageError, warn
+from vernier_arrow.core.schemas import SCHEMAS, table_from_rows
+from vernier_arrow.core.text import as_list, counted, listed
+from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
+from vernier_arrow.stats.spread import share
 from vernier_arrow.study.names import is_study
 from vernier_arrow.study.reader import Study
-from vernier_arrow.tables import SCHEMAS, table_from_rows
 
 QUANTITIES = ("p", "mpc", "rpc")
 

@@ -8,18 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.analysis.joining import MetricColumns, join_runs
-from vernier_arrow.errors import InputError, UsageError
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.metrics import is_ap_or_ar, is_count
-from vernier_arrow.readers.metric_tables import metric_columns, slices_of
-from vernier_arrow.readers.records import Records, as_label, plain_name
-from vernier_arrow.readers.run_results import WHOLE, Conditions, Slice
-from vernier_arrow.readers.sources import open_records
-from vernier_arrow.readers.values import texts
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import column
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.metrics import is_ap_or_ar, is_count
+from vernier_arrow.core.schemas import axes_of
+from vernier_arrow.core.slices import WHOLE, Slice
+from vernier_arrow.core.text import plain_name
+from vernier_arrow.readers.results.metric_tables import metric_columns, slices_of
+from vernier_arrow.readers.results.run_results import Conditions
+from vernier_arrow.readers.tabular.records import Records, as_label
+from vernier_arrow.readers.tabular.sources import open_records
+from vernier_arrow.readers.tabular.values import texts
 from vernier_arrow.study.names import is_study
 from vernier_arrow.study.reader import Study
-from vernier_arrow.study.truth_tables import column
-from vernier_arrow.tables import axes_of
 
 ALWAYS_SPLIT = ("model", "task", "seed")
 _ALWAYS_AXES = (*ALWAYS_SPLIT, "corruption", "severity")

@@ -21,8 +21,9 @@ from vernier_arrow.cli.report import report
 from vernier_arrow.cli.robustness import robustness
 from vernier_arrow.cli.score import score
 from vernier_arrow.cli.sweep import sweep
-from vernier_arrow.errors import InputWarning, VernierArrowError, printable
-from vernier_arrow.startup import start_lean
+from vernier_arrow.core.errors import InputWarning, VernierArrowError
+from vernier_arrow.core.startup import start_lean
+from vernier_arrow.core.text import printable
 
 
 @click.group(
@@ -51,7 +52,7 @@ def run(arguments: Sequence[str]) -> int:
         except click.ClickException as error:
             return _fail(f"{error.format_message()} See --help.", error.exit_code)
         except VernierArrowError as error:
-            return _fail(str(error), error.exit_status)
+            return _fail(error.finding.words("shell"), error.exit_status)
         except MemoryError:
             return _fail("there is not enough memory. Lower --jobs, or split the input.", 1)
         except click.Abort:
@@ -64,7 +65,8 @@ def main() -> NoReturn:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    click.echo(f"warning: {printable(str(message))}", err=True)
+    words = message.finding.words("shell") if isinstance(message, InputWarning) else str(message)
+    click.echo(f"warning: {printable(words)}", err=True)
 
 
 def _fail(message: str, status: int) -> int:

@@ -4,7 +4,7 @@ import click
 
 from vernier_arrow.cli import options as shared
 from vernier_arrow.cli.output import Output, refuse_inputs
-from vernier_arrow.errors import UsageError
+from vernier_arrow.core.errors import UsageError
 
 
 @click.command(
@@ -33,7 +33,7 @@ def aggregate(
 
 def result_paths(patterns: list[str], output: Output) -> list[str]:
     """A glob may match what an earlier call wrote. That is replaced; a run's result is not."""
-    from vernier_arrow.readers.results import expand, holds_a_run
+    from vernier_arrow.readers.results.sources import expand, holds_a_run
 
     if not patterns:
         raise UsageError("pass the runs' results with --results.")

@@ -4,7 +4,7 @@ import click
 
 from vernier_arrow.cli import options as shared
 from vernier_arrow.cli.output import Output
-from vernier_arrow.errors import GateError, UsageError
+from vernier_arrow.core.errors import GateError, UsageError
 
 
 @click.command(

@@ -5,7 +5,8 @@ import click
 
 from vernier_arrow.cli import options as shared
 from vernier_arrow.cli.output import Output
-from vernier_arrow.errors import UsageError, listed
+from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.text import listed
 
 _TABLES = ("slices", "per_class", "per_image", "per_detection", "curves", "intervals")
 

@@ -4,7 +4,7 @@ import click
 
 from vernier_arrow.cli import options as shared
 from vernier_arrow.cli.output import Output
-from vernier_arrow.errors import UsageError
+from vernier_arrow.core.errors import UsageError
 
 _SHOWN = 10
 

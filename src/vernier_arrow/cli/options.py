@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
-from vernier_arrow import limits
-from vernier_arrow.errors import UsageError
+from vernier_arrow.core import limits
+from vernier_arrow.core.errors import UsageError
 
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]

@@ -11,8 +11,9 @@ from typing import Any
 import click
 
 from vernier_arrow.cli.options import FORMATS, READ
-from vernier_arrow.errors import InputWarning, UsageError, listed
-from vernier_arrow.writers.atomic import write_files
+from vernier_arrow.core.errors import InputWarning, UsageError
+from vernier_arrow.core.text import listed
+from vernier_arrow.storage.atomic import write_files
 
 _EXTENSIONS = {
     ".txt": "text",
@@ -51,7 +52,7 @@ def refuse_inputs(paths: Iterable[Path], inputs: Iterable[Any]) -> None:
 def _is_run_under(path: Path, inputs: list[Path]) -> bool:
     if not path.is_file() or {each.resolve() for each in inputs}.isdisjoint(path.resolve().parents):
         return False
-    from vernier_arrow.runner.sniffing import holds_detections
+    from vernier_arrow.sweeps.sniffing import holds_detections
 
     return holds_detections(path)
 

@@ -5,7 +5,7 @@ import click
 from vernier_arrow.cli import options as shared
 from vernier_arrow.cli.aggregate import result_paths
 from vernier_arrow.cli.output import Output
-from vernier_arrow.errors import UsageError
+from vernier_arrow.core.errors import UsageError
 
 
 @click.command(

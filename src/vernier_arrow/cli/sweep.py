@@ -4,7 +4,8 @@ import click
 
 from vernier_arrow.cli import options as shared
 from vernier_arrow.cli.output import Output
-from vernier_arrow.errors import SweepError, UsageError, warn
+from vernier_arrow.core.errors import SweepError, UsageError, warn
+from vernier_arrow.core.findings import Finding
 
 
 @click.command(
@@ -45,14 +46,14 @@ def sweep(dry_run: bool, emit: list[str], quiet: bool, **options: Any) -> None:
 
 
 def _show_plan(output: Output, options: dict[str, Any]) -> None:
-    from vernier_arrow.runner.discovery import make_plan
+    from vernier_arrow.sweeps.discovery import make_plan
 
     if options["runs"] is None:
         raise UsageError("--dry-run shows the files under --runs. Pass that too.")
-    notes: list[str] = []
+    findings: list[Finding] = []
     described = (options[name] for name in ("runs", "manifest", "pattern", "exclude"))
     runs, manifest, pattern, exclude = described
-    plan = make_plan(runs, manifest, pattern, exclude, (options["gt"], options["slices"]), notes)
-    warn(notes)
+    plan = make_plan(runs, manifest, pattern, exclude, (options["gt"], options["slices"]), findings)
+    warn(findings)
     output.write(plan.table)
     plan.check()

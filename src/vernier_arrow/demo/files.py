@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from vernier_arrow.corruptions import BENCHMARK, CLEAN, FAMILY_OF
+from vernier_arrow.core.corruptions import BENCHMARK, CLEAN, FAMILY_OF
+from vernier_arrow.core.errors import OutputError
 from vernier_arrow.demo.synthetic import DETECTORS, Scenes
-from vernier_arrow.errors import OutputError
-from vernier_arrow.writers.atomic import write_files
+from vernier_arrow.storage.atomic import write_files
 from vernier_arrow.writers.documents import to_json
 
 _NOTICE = "SYNTHETIC.txt"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vernier_arrow.corruptions import FAMILY_OF
+from vernier_arrow.core.corruptions import FAMILY_OF
 
 WIDTH, HEIGHT = 640, 480
 N_IMAGES, N_OBJECTS = 240, 900

@@ -5,19 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from vernier_arrow.errors import UsageError, counted, warn
+from vernier_arrow.core.arrays import run_starts
+from vernier_arrow.core.errors import UsageError, warn
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.inputs import Cross
+from vernier_arrow.core.slices import make_partitions
+from vernier_arrow.core.text import counted
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.kernel.matches import Matches, match_detections
-from vernier_arrow.kernel.segments import run_starts
 from vernier_arrow.kernel.threads import using_threads
-from vernier_arrow.metrics import make_settings
+from vernier_arrow.protocols.prepared import PreparedTruth
+from vernier_arrow.protocols.settings import make_settings
 from vernier_arrow.readers.boxes import BoxStyle
 from vernier_arrow.readers.detections import Reading, make_reading, read_detections
-from vernier_arrow.readers.ground_truth import read_truth, select
-from vernier_arrow.readers.manifests import Cross
-from vernier_arrow.readers.slices import make_partitions, read_image_axes
-from vernier_arrow.readers.sources import name_of
-from vernier_arrow.readers.truth import Truth
+from vernier_arrow.readers.slices import read_image_axes
+from vernier_arrow.readers.tabular.sources import name_of
+from vernier_arrow.readers.truth import read_truth
 
 _MANY_BLANK_IMAGES = 0.2
 
@@ -58,12 +61,12 @@ class Evaluator:
             raise UsageError(f"threads is {threads}. Give a positive number, or 0 for every core.")
         self.settings = make_settings(iou_type, iou_thresholds, max_dets, use_cats)
         self.threads = threads
-        self.warnings: list[str] = []
+        self.findings: list[Finding] = []
         style = BoxStyle(gt_box_format, gt_box_units)
         with using_threads(threads):
-            truth = read_truth(gt, self.settings, style, sigmas, self.warnings)
-        self.truth = select(truth, images, categories).prepared()
-        warn(self.warnings)
+            truth = read_truth(gt, self.settings, style, sigmas, self.findings)
+        self.truth = truth.select(images, categories).indexed()
+        warn(self.findings)
 
     def evaluate(
         self,
@@ -91,14 +94,14 @@ class Evaluator:
             image_key: Whether image ids are the truth's "id" or its "file_name".
             skip_unknown_images: Leave out detections on images that the truth does not list.
         """
-        notes: list[str] = []
+        findings: list[Finding] = []
         reading = make_reading(box_format, box_units, class_map, image_key, skip_unknown_images)
-        partitions = make_partitions(read_image_axes(manifest, self.truth.images, notes), cross)
+        partitions = make_partitions(read_image_axes(manifest, self.truth.images, findings), cross)
         with using_threads(self.threads):
-            matches = match_run(detections, self.truth, reading, notes)
-        warn(notes)
+            matches = match_run(detections, self.truth, reading, findings)
+        warn(findings)
         return Result(
-            self.truth, matches, partitions, label, [*self.warnings, *notes], self.threads
+            self.truth, matches, partitions, label, [*self.findings, *findings], self.threads
         )
 
     def __repr__(self) -> str:
@@ -110,9 +113,11 @@ class Evaluator:
         return f"<Evaluator {self.settings.iou_type}: {', '.join(sizes)}>"
 
 
-def match_run(source: Any, truth: Truth, reading: Reading, notes: list[str]) -> Matches:
+def match_run(
+    source: Any, truth: PreparedTruth, reading: Reading, findings: list[Finding]
+) -> Matches:
     """The one matching pass, from any source of detections."""
-    detections = read_detections(source, truth, reading, notes)
+    detections = read_detections(source, truth, reading, findings)
     matches = match_detections(detections, truth.objects, truth.overlap, truth.settings)
     name, score = name_of(source, "the detections"), detections.score
 
@@ -121,18 +126,27 @@ def match_run(source: Any, truth: Truth, reading: Reading, notes: list[str]) -> 
     n_expected = int(expected.sum())
     expected[detections.image[run_starts(detections.image)]] = False
     if (n_blank := int(expected.sum())) > _MANY_BLANK_IMAGES * n_expected:
-        notes.append(
-            f"{name}: {n_blank:,} of {counted(n_expected, 'image')} with objects have no "
-            "detections and count as missed. If the run covered a subset, pass --images."
+        findings.append(
+            Finding(
+                "tmpo2",
+                f"{name}: {n_blank:,} of {counted(n_expected, 'image')} with objects have no "
+                "detections and count as missed. If the run covered a subset, pass --images.",
+            )
         )
     if n_cut := len(score) - len(matches.row):
-        notes.append(
-            f"{name}: the cap of {truth.settings.max_dets[-1]} per image and class cut "
-            f"{counted(n_cut, 'detection')}. Raise --max-dets to count them."
+        findings.append(
+            Finding(
+                "tmpo1",
+                f"{name}: the cap of {truth.settings.max_dets[-1]} per image and class cut "
+                f"{counted(n_cut, 'detection')}. Raise --max-dets to count them.",
+            )
         )
     if len(score) > 1 and score[0] == score[-1] and score.min() == score.max():
-        notes.append(
-            f"{name}: every score is {score[0]:g}, so AP depends on the order of the detections. "
-            "Save the model's real scores."
+        findings.append(
+            Finding(
+                "tmpo0",
+                f"{name}: every score is {score[0]:g}, so AP depends on the order of the detections. "
+                "Save the model's real scores.",
+            )
         )
     return matches

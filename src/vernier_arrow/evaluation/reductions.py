@@ -6,24 +6,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import from_numpy, id_array
+from vernier_arrow.core.metrics import AREAS, RECALL_POINTS
+from vernier_arrow.core.slices import Partition
 from vernier_arrow.kernel.curves import area_curves
 from vernier_arrow.kernel.lanes import Lanes
 from vernier_arrow.kernel.matches import Matches
-from vernier_arrow.kernel.segments import Array
 from vernier_arrow.kernel.summary import Summary, summarise, summarise_parts
 from vernier_arrow.kernel.threads import in_parallel
-from vernier_arrow.metrics import AREAS, RECALL_POINTS
-from vernier_arrow.readers.slices import Partition
-from vernier_arrow.readers.truth import Truth
-from vernier_arrow.readers.vocabulary import id_array
-from vernier_arrow.tables import from_numpy
+from vernier_arrow.protocols.prepared import PreparedTruth
 
 Columns = dict[str, Any]
 OUTCOMES = ("false_positive", "true_positive", "ignored")
 
 
 def summarise_slices(
-    matches: Matches, truth: Truth, partitions: Sequence[Partition], per_class: bool
+    matches: Matches, truth: PreparedTruth, partitions: Sequence[Partition], per_class: bool
 ) -> list[Summary]:
     """The overall summary, then that of every slice."""
     objects, settings = truth.objects, truth.settings
@@ -40,12 +39,12 @@ def summarise_slices(
     return [summary for own in found[::-1] for summary in own]
 
 
-def with_overall(truth: Truth, partitions: Sequence[Partition]) -> list[Partition]:
+def with_overall(truth: PreparedTruth, partitions: Sequence[Partition]) -> list[Partition]:
     return [Partition.whole(truth.images.n_evaluated), *partitions]
 
 
 def slice_columns(
-    summaries: Sequence[Summary], truth: Truth, partitions: Sequence[Partition]
+    summaries: Sequence[Summary], truth: PreparedTruth, partitions: Sequence[Partition]
 ) -> Columns:
     every = with_overall(truth, partitions)
     stats = np.array([summary.stats for summary in summaries])
@@ -58,7 +57,7 @@ def slice_columns(
     }
 
 
-def group_names(truth: Truth) -> list[str]:
+def group_names(truth: PreparedTruth) -> list[str]:
     """What each group is called: its class's name, else its id; `all` when classes are merged."""
     classes = truth.classes
     if not truth.settings.use_cats or not classes.n_evaluated:
@@ -66,7 +65,7 @@ def group_names(truth: Truth) -> list[str]:
     return [classes.names[n] or str(classes.ids[n]) for n in range(classes.n_evaluated)]
 
 
-def class_columns(truth: Truth, group: Array) -> Columns:
+def class_columns(truth: PreparedTruth, group: Array) -> Columns:
     classes, rows = truth.classes, from_numpy(group)
     merged = not truth.settings.use_cats or not classes.n_evaluated
     ids = pa.nulls(1, classes.id_array.type) if merged else classes.id_array
@@ -74,7 +73,7 @@ def class_columns(truth: Truth, group: Array) -> Columns:
 
 
 def per_class_columns(
-    summaries: Sequence[Summary], truth: Truth, partitions: Sequence[Partition]
+    summaries: Sequence[Summary], truth: PreparedTruth, partitions: Sequence[Partition]
 ) -> Columns:
     slices, n_groups = slice_columns(summaries, truth, partitions), truth.objects.n_groups
     which = from_numpy(np.repeat(np.arange(len(summaries)), n_groups))
@@ -88,16 +87,16 @@ def per_class_columns(
     }
 
 
-def reference_outcomes(matches: Matches, truth: Truth) -> Array:
+def reference_outcomes(matches: Matches, truth: PreparedTruth) -> Array:
     """Each row's outcome at IoU 0.5 over all areas, as an index into OUTCOMES."""
     outcomes, (word, bit) = matches.tally.outcomes, Lanes(truth.settings.iou_thresholds).reference
     outcome = np.where(matches.tally.areas & 1, 0, 2).astype(np.int8)
     outcome[outcomes.position[(outcomes.found[word] & bit) != 0]] = 1
-    outcome[outcomes.position[(outcomes.excused[word] & bit) != 0]] = 2
+    outcome[outcomes.position[(outcomes.ignored[word] & bit) != 0]] = 2
     return outcome
 
 
-def per_image_columns(matches: Matches, truth: Truth) -> Columns:
+def per_image_columns(matches: Matches, truth: PreparedTruth) -> Columns:
     objects, outcome = truth.objects, reference_outcomes(matches, truth)
 
     def count(image: Array) -> Array:
@@ -124,7 +123,7 @@ def partner_columns(matches: Matches) -> tuple[pa.Array, pa.Array]:
     return from_numpy(partner, partner >= 0), from_numpy(iou, partner >= 0)
 
 
-def per_detection_columns(matches: Matches, truth: Truth) -> Columns:
+def per_detection_columns(matches: Matches, truth: PreparedTruth) -> Columns:
     partner, iou = partner_columns(matches)
     columns = {
         "detection": from_numpy(matches.row),
@@ -140,7 +139,7 @@ def per_detection_columns(matches: Matches, truth: Truth) -> Columns:
     return {name: values.take(input_order) for name, values in columns.items()}
 
 
-def curve_columns(matches: Matches, truth: Truth) -> Columns:
+def curve_columns(matches: Matches, truth: PreparedTruth) -> Columns:
     settings, parts = truth.settings, []
     thresholds = np.array(settings.iou_thresholds)
     for area in sorted({AREAS.index(metric.area) for metric in settings.metrics}):

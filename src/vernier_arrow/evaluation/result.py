@@ -6,14 +6,15 @@ from math import isnan
 
 import pyarrow as pa
 
-from vernier_arrow.errors import counted
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.schemas import make_table, settings_metadata
+from vernier_arrow.core.slices import Partition
+from vernier_arrow.core.text import counted
 from vernier_arrow.evaluation import reductions
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.kernel.summary import Summary
 from vernier_arrow.kernel.threads import using_threads
-from vernier_arrow.readers.slices import Partition
-from vernier_arrow.readers.truth import Truth
-from vernier_arrow.tables import make_table, settings_metadata
+from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.writers.display import display
 from vernier_arrow.writers.documents import envelope
 from vernier_arrow.writers.text import html_table, summary_text
@@ -25,24 +26,29 @@ class Result:
     Attributes:
         stats: The overall metrics by name, in pycocotools' order; None where undefined.
         label: The name by which `aggregate` knows the run.
-        warnings: What deserved a look in the inputs.
+        findings: What deserved a look in the inputs.
     """
 
     def __init__(
         self,
-        truth: Truth,
+        truth: PreparedTruth,
         matches: Matches,
         partitions: Sequence[Partition],
         label: str | None,
-        warnings: list[str],
+        findings: list[Finding],
         threads: int | None = None,
     ) -> None:
         self.truth, self.matches, self.partitions = truth, matches, partitions
-        self.settings, self.warnings, self._threads = truth.settings, warnings, threads
+        self.settings, self.findings, self._threads = truth.settings, findings, threads
         self.label = None if label is None else str(label)
         self._summaries = self._summarise(per_class=False)
         values = zip(self.settings.names, self._summaries[0].stats.tolist(), strict=True)
         self.stats: dict[str, float | None] = {n: None if isnan(v) else v for n, v in values}
+
+    @property
+    def warnings(self) -> list[str]:
+        """The findings in words."""
+        return list(map(str, self.findings))
 
     def _summarise(self, per_class: bool) -> list[Summary]:
         with using_threads(self._threads):

@@ -6,27 +6,30 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.errors import ClassDoubtError, InputError, counted, listed, warn
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import id_array, is_text
+from vernier_arrow.core.errors import ClassDoubtError, InputError, warn
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.schemas import make_table
+from vernier_arrow.core.text import counted, folded, listed, whole_number
+from vernier_arrow.core.vocabulary import Vocabulary, distinct
 from vernier_arrow.evaluation.evaluator import match_run
 from vernier_arrow.evaluation.scorer_config import ScorerConfig, make_config
 from vernier_arrow.kernel.curves import area_curves
 from vernier_arrow.kernel.matches import Matches
-from vernier_arrow.kernel.segments import Array
 from vernier_arrow.kernel.threads import using_threads
-from vernier_arrow.metrics import make_settings
-from vernier_arrow.readers import fields
+from vernier_arrow.protocols.prepared import PreparedTruth
+from vernier_arrow.protocols.settings import make_settings
 from vernier_arrow.readers.boxes import BoxStyle
 from vernier_arrow.readers.catalogue import Catalogue, list_images, refuse_case_variants
 from vernier_arrow.readers.class_map import class_names
 from vernier_arrow.readers.detections import Reading
-from vernier_arrow.readers.ground_truth import truth_of
-from vernier_arrow.readers.nested import explode
-from vernier_arrow.readers.records import Records, folded, is_text
-from vernier_arrow.readers.sources import open_records
-from vernier_arrow.readers.truth import Truth
-from vernier_arrow.readers.values import identifiers, texts, whole_number
-from vernier_arrow.readers.vocabulary import Vocabulary, distinct, id_array
-from vernier_arrow.tables import make_table
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.tabular.nested import explode
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import open_records
+from vernier_arrow.readers.tabular.values import identifiers, texts
+from vernier_arrow.readers.truth import truth_of
 from vernier_arrow.writers.display import Column, Display, plain_display
 from vernier_arrow.writers.text import html_table
 
@@ -75,7 +78,7 @@ def average_precision(dataset: Any, *, box_format: str | None = None, **config: 
         **config: `average`, `iou_range`, `max_dets` and `label_map`; and `metric_name`, `weight`,
             `min`, `max` and `inverted`, which are only carried on the result.
     """
-    options, style, notes = make_config(config), BoxStyle(box_format), list[str]()
+    options, style, findings = make_config(config), BoxStyle(box_format), list[Finding]()
     rows = open_records(dataset, "the dataset", _REQUIRED, skip=fields.MASK)
     if not rows.length:
         return _score(options, {}, None)
@@ -105,14 +108,14 @@ def average_precision(dataset: Any, *, box_format: str | None = None, **config: 
     try:
         truth = truth_of(catalogue, settings, style, None, [])
         with using_threads(None):
-            matches = match_run(detections, truth, reading, notes)
+            matches = match_run(detections, truth, reading, findings)
     except ClassDoubtError as error:
         raise InputError(
             f"{error.problem} Renumber them, or confirm them with label_map."
         ) from None
     except InputError as error:
         raise InputError(_in_scorer_terms(str(error))) from None
-    warn(map(_in_scorer_terms, notes if len(ids) else []))
+    warn(findings if len(ids) else [])
     return _score(options, class_map, (truth, matches) if len(ids) else None)
 
 
@@ -216,7 +219,7 @@ def _predicted(
 
 
 def _score(
-    options: ScorerConfig, class_map: dict[str, int], matched: tuple[Truth, Matches] | None
+    options: ScorerConfig, class_map: dict[str, int], matched: tuple[PreparedTruth, Matches] | None
 ) -> Score:
     thresholds = sorted(set(options.thresholds))
     value, per_threshold = None, [None] * len(thresholds)

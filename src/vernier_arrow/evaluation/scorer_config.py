@@ -7,10 +7,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from vernier_arrow import limits
-from vernier_arrow.errors import UsageError, listed
-from vernier_arrow.metrics import COCO_CAPS
-from vernier_arrow.readers.files import File, PathLike
+from vernier_arrow.core import limits
+from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.inputs import PathLike
+from vernier_arrow.core.metrics import COCO_CAPS
+from vernier_arrow.core.text import listed
+from vernier_arrow.storage.files import File
 
 _CARRIED = msgspec.Meta(extra_json_schema={"x-aip-param-role": "scoring_metadata"})
 

@@ -1,22 +1,24 @@
 """Evaluation inside a training loop: batches in, one result out."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.errors import InputError, UsageError, counted, listed, warn
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import from_numpy
+from vernier_arrow.core.errors import InputError, UsageError, warn
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.inputs import Cross
+from vernier_arrow.core.text import cell_text, counted, listed
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.metrics import make_settings
+from vernier_arrow.protocols.settings import make_settings
 from vernier_arrow.readers.boxes import BoxStyle, as_xywh
 from vernier_arrow.readers.class_map import read_class_map
-from vernier_arrow.readers.manifests import Cross
-from vernier_arrow.readers.records import Records, cell_text
-from vernier_arrow.tables import from_numpy
+from vernier_arrow.readers.tabular.records import Records
 
 _Fields = dict[str, Array]
 
@@ -118,7 +120,7 @@ class StreamingEvaluator:
             "categories": pa.table({"id": labels.astype(np.int64)}),
             "annotations": Records.from_table(targets, "the targets"),
         }
-        evaluator = Evaluator(truth, **asdict(self.settings), gt_box_format="xywh")
+        evaluator = Evaluator(truth, **self.settings.options, gt_box_format="xywh")
         result = evaluator.evaluate(
             predictions,
             label=label,
@@ -129,8 +131,8 @@ class StreamingEvaluator:
         )
         if self.settings.use_cats and len(unseen := np.setdiff1d(labels, targets["labels"])):
             note = f"no target has the predicted label {listed(map(int, unseen))}, so it has no AP."
-            result.warnings.append(note)
-            warn([note])
+            result.findings.append(Finding("unknown-classes", note))
+            warn(result.findings[-1:])
         return result
 
     def _image(

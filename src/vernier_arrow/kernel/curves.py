@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from vernier_arrow.core.arrays import Array, count_before, offsets_of
+from vernier_arrow.core.metrics import RECALL_POINTS
 from vernier_arrow.kernel.lanes import of_area, unpack
 from vernier_arrow.kernel.matches import Tally
-from vernier_arrow.kernel.segments import Array, count_before, offsets_of
-from vernier_arrow.metrics import RECALL_POINTS
 
 EPSILON = np.spacing(1)
 
@@ -25,7 +25,7 @@ class Events:
     position: Array  # (m,) rows of the tally
     rank: Array  # (m,)
     found: Array  # (thresholds, m) bool: true positives
-    correction: Array  # (thresholds, m) int8: +1 if found though out of range, -1 if excused in it
+    correction: Array  # (thresholds, m) int8: +1 if found though out of range, -1 if ignored in it
     curve_offsets: Array  # (thresholds * groups + 1,) into the flattened (thresholds, m)
 
 
@@ -33,12 +33,12 @@ def area_events(tally: Tally, area: int, n_thresholds: int) -> Events:
     outcomes = tally.outcomes
     in_range = (tally.areas & np.uint8(1 << area)) != 0
     inside = in_range.take(outcomes.position)
-    found, excused = of_area(outcomes.found, area), of_area(outcomes.excused, area) * inside
-    rows = np.flatnonzero((found | excused).any(axis=0))
+    found, ignored = of_area(outcomes.found, area), of_area(outcomes.ignored, area) * inside
+    rows = np.flatnonzero((found | ignored).any(axis=0))
     position = outcomes.position.take(rows)
     is_found = unpack(found.take(rows, axis=1), n_thresholds)
-    is_excused = unpack(excused.take(rows, axis=1), n_thresholds)
-    correction = (is_found & ~inside.take(rows)).view(np.int8) - is_excused.view(np.int8)
+    is_ignored = unpack(ignored.take(rows, axis=1), n_thresholds)
+    correction = (is_found & ~inside.take(rows)).view(np.int8) - is_ignored.view(np.int8)
     group_starts = np.searchsorted(position, tally.group_offsets[:-1])
     starts = np.arange(n_thresholds)[:, None] * len(rows) + group_starts
     offsets = np.append(starts, is_found.size)

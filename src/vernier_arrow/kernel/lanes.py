@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.metrics import AREA_RANGES, rounded
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.metrics import AREA_RANGES, rounded
 
 PER_WORD = 16
 REFERENCE_IOU = 0.5

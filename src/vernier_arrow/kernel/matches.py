@@ -3,30 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
+from vernier_arrow.core.arrays import Array, offsets_of, owners, stable_order
+from vernier_arrow.core.detections import Detections
+from vernier_arrow.core.settings import Settings
 from vernier_arrow.kernel.lanes import Lanes, area_bits
 from vernier_arrow.kernel.matching import Outcomes, match_pairs
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Overlap, Pairs, find_pairs
 from vernier_arrow.kernel.ranking import rank_detections
-from vernier_arrow.kernel.segments import Array, offsets_of, owners, stable_order
 from vernier_arrow.kernel.threads import side_by_side
-from vernier_arrow.metrics import Settings
-
-
-@dataclass(frozen=True)
-class Detections:
-    """One element per detection, in input order. Images and classes are dense indices."""
-
-    image: Array
-    category: Array
-    score: Array
-    area: Array
-    shapes: Any
-    row: Array | None = None  # the number of each in its file, if some were left out
 
 
 @dataclass(frozen=True)
@@ -41,7 +29,7 @@ class Tally:
     def of_groups(self, start: int, stop: int) -> "Tally":
         offsets, own = self.group_offsets[start : stop + 1], self.outcomes
         rows = slice(*np.searchsorted(own.position, offsets[[0, -1]]))
-        lanes = own.found[:, rows], own.excused[:, rows]
+        lanes = own.found[:, rows], own.ignored[:, rows]
         outcomes = Outcomes(
             own.position[rows] - offsets[0], *lanes, own.object[rows], own.iou[rows]
         )

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vernier_arrow import limits
+from vernier_arrow.core import limits
+from vernier_arrow.core.arrays import Array, offsets_of, place_after, run_starts, stable_order
 from vernier_arrow.kernel.lanes import Lanes, lanes_of_areas
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Pairs, check_pair_count
 from vernier_arrow.kernel.ranking import descending_order
-from vernier_arrow.kernel.segments import Array, offsets_of, place_after, run_starts, stable_order
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,13 @@ class Outcomes:
 
     position: Array  # (m,) ascending rows of the match table
     found: Array  # (words, m) lanes in which it is a true positive
-    excused: Array  # (words, m) lanes in which it matched an ignored object
+    ignored: Array  # (words, m) lanes in which it matched an ignored object
     object: Array  # (m,) the object matched at IoU 0.5 over all areas, or -1
     iou: Array  # (m,) the overlap with that object
 
     def take(self, rows: Array, position: Array) -> "Outcomes":
-        found, excused = self.found.take(rows, axis=1), self.excused.take(rows, axis=1)
-        return Outcomes(position, found, excused, self.object.take(rows), self.iou.take(rows))
+        found, ignored = self.found.take(rows, axis=1), self.ignored.take(rows, axis=1)
+        return Outcomes(position, found, ignored, self.object.take(rows), self.iou.take(rows))
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,18 @@ def match_pairs(pairs: Pairs, objects: Objects, lanes: Lanes) -> Outcomes:
     ordinary = lanes_of_areas(objects.counted).take(target)
 
     found = np.zeros((lanes.n_words, len(position)), np.uint64)
-    excused = np.zeros_like(found)
+    ignored = np.zeros_like(found)
     partner, iou = np.full(len(position), -1, np.int32), np.zeros(len(position))
     for word in range(lanes.n_words):
         won, matched = _auction(bids, lanes.reached(bids.pairs.iou, word), objects, len(position))
         np.add.at(found[word], detection, won & ordinary)  # no two bids of one win the same lane
-        excused[word] = matched & ~found[word]
+        ignored[word] = matched & ~found[word]
         if word == lanes.reference[0]:
             winners = np.flatnonzero((won & lanes.reference[1]) != 0)
             partner[detection[winners]] = target[winners]
             iou[detection[winners]] = bids.pairs.iou[winners]
-    successful = np.flatnonzero((found | excused).any(axis=0))
-    return Outcomes(position, found, excused, partner, iou).take(successful, position[successful])
+    successful = np.flatnonzero((found | ignored).any(axis=0))
+    return Outcomes(position, found, ignored, partner, iou).take(successful, position[successful])
 
 
 def _by_preference(pairs: Pairs, n_objects: int) -> Pairs:

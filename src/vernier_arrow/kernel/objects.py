@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from vernier_arrow.kernel.segments import Array, run_starts
+from vernier_arrow.core.arrays import Array, run_starts
 
 _LARGEST_LOOKUP = 1 << 25
 

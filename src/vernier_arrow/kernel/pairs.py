@@ -5,10 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from vernier_arrow import limits
-from vernier_arrow.errors import InputError
+from vernier_arrow.core import limits
+from vernier_arrow.core.arrays import Array, blocks, offsets_of, owners
+from vernier_arrow.core.errors import InputError
 from vernier_arrow.kernel.objects import Objects
-from vernier_arrow.kernel.segments import Array, blocks, offsets_of, owners
 
 _PAIRS_PER_BLOCK = 1 << 17
 _DETECTIONS_PER_BLOCK = 1 << 17

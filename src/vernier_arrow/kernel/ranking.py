@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vernier_arrow.kernel.segments import (
+from vernier_arrow.core.arrays import (
     Array,
     blocks,
     offsets_of,

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges, reduce_lists, stable_order
+from vernier_arrow.core.metrics import AREAS, RECALL_POINTS, Metric
+from vernier_arrow.core.settings import Settings
 from vernier_arrow.kernel.curves import (
     EPSILON,
     Events,
@@ -16,15 +19,6 @@ from vernier_arrow.kernel.curves import (
 )
 from vernier_arrow.kernel.matches import Tally
 from vernier_arrow.kernel.objects import Objects
-from vernier_arrow.kernel.segments import (
-    Array,
-    offsets_of,
-    owners,
-    ranges,
-    reduce_lists,
-    stable_order,
-)
-from vernier_arrow.metrics import AREAS, RECALL_POINTS, Metric, Settings
 
 _ELEMENTS_PER_BATCH = 1 << 17
 _BALANCED_BLOCK = 100

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.metrics import AREAS
+from vernier_arrow.core.settings import Settings
 from vernier_arrow.kernel.curves import area_curves
 from vernier_arrow.kernel.matches import Matches, Tally
 from vernier_arrow.kernel.objects import Objects
-from vernier_arrow.kernel.segments import Array
 from vernier_arrow.kernel.threads import in_parallel
-from vernier_arrow.metrics import AREAS, Settings
 
 _GROUPS_AT_ONCE = 1 << 12
 

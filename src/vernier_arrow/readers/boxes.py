@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.errors import UsageError, listed
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.readers import fields
-from vernier_arrow.readers.appearance import FRACTION_LIMIT
-from vernier_arrow.readers.records import Records
-from vernier_arrow.readers.values import finite_numbers, not_finite, number_lists
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.text import listed
+from vernier_arrow.readers.checks.box_layout import FRACTION_LIMIT
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.values import finite_numbers, not_finite, number_lists
 
 BOX_FORMATS = ("xywh", "xyxy", "cxcywh")
 OTHER_FORMATS = {"xyxy": "two corners", "cxcywh": "a centre and a size"}  # in words

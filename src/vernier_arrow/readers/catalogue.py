@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from vernier_arrow.errors import InputError
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.readers import fields
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import is_null
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.text import brief, folded, plain_name
+from vernier_arrow.core.vocabulary import Vocabulary, distinct
 from vernier_arrow.readers.boxes import box_columns
-from vernier_arrow.readers.nested import flat_objects, with_image_path
-from vernier_arrow.readers.records import Records, brief, folded, plain_name
-from vernier_arrow.readers.sources import Document, as_records, is_coco, section
-from vernier_arrow.readers.values import identifiers, is_null, numbers, texts
-from vernier_arrow.readers.vocabulary import Vocabulary, distinct
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.tabular.nested import flat_objects, with_image_path
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import Document, as_records, is_coco, section
+from vernier_arrow.readers.tabular.values import identifiers, numbers, texts
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from vernier_arrow.errors import InputError, UsageError, listed
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.readers import fields
-from vernier_arrow.readers.records import Records, cell_text, is_text
-from vernier_arrow.readers.sources import as_file, open_records
-from vernier_arrow.readers.truth import Truth
-from vernier_arrow.readers.values import identifiers, texts, whole_number
-from vernier_arrow.readers.vocabulary import UNKNOWN, Vocabulary, distinct
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import is_text
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.text import cell_text, listed, whole_number
+from vernier_arrow.core.vocabulary import UNKNOWN, Vocabulary, distinct
+from vernier_arrow.protocols.prepared import PreparedTruth
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import as_file, open_records
+from vernier_arrow.readers.tabular.values import identifiers, texts
 
 # An offset to add, a position in the sorted category list, or a table. None drops a class.
 ClassMap = int | str | dict[str, str | None]
@@ -52,7 +54,9 @@ def _class_text(key: object) -> str:
     return text if (number := whole_number(text)) is None else str(number)
 
 
-def read_classes(records: Records, truth: Truth, class_map: ClassMap | None) -> tuple[Array, Array]:
+def read_classes(
+    records: Records, truth: PreparedTruth, class_map: ClassMap | None
+) -> tuple[Array, Array]:
     """Each detection's class as written, and its index among the truth's."""
     classes, column = truth.classes, records.find(*fields.CLASS)
     # Where classes do not matter, proposals may have none, or a dummy that the truth lacks.

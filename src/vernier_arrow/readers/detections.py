@@ -5,24 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from vernier_arrow.errors import UsageError, counted, listed
-from vernier_arrow.kernel.matches import Detections
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.readers import doubts, fields
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import is_null
+from vernier_arrow.core.detections import Detections
+from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.text import brief, counted, listed
+from vernier_arrow.core.vocabulary import AMBIGUOUS, distinct
+from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.readers.boxes import BoxStyle, box_columns, in_pixels, read_boxes
-from vernier_arrow.readers.class_doubts import check_classes
+from vernier_arrow.readers.checks import sample as doubts
+from vernier_arrow.readers.checks.classes import check_classes
 from vernier_arrow.readers.class_map import ClassMap, as_mapped, read_class_map, read_classes
-from vernier_arrow.readers.coco_results import read_standard_results
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.formats.coco_results import read_standard_results
+from vernier_arrow.readers.formats.yolo import read_yolo
 from vernier_arrow.readers.keypoints import extent, read_keypoints
 from vernier_arrow.readers.masks import read_masks
-from vernier_arrow.readers.nested import flat_objects, with_image_path
-from vernier_arrow.readers.records import Records, brief
 from vernier_arrow.readers.renumbering import in_truth_terms
-from vernier_arrow.readers.sources import as_file, name_of, open_source
-from vernier_arrow.readers.truth import Truth
-from vernier_arrow.readers.values import finite_numbers, identifiers, is_null
-from vernier_arrow.readers.vocabulary import AMBIGUOUS, distinct
-from vernier_arrow.readers.yolo import read_yolo
+from vernier_arrow.readers.tabular.nested import flat_objects, with_image_path
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import as_file, name_of, open_source
+from vernier_arrow.readers.tabular.values import finite_numbers, identifiers
 
 _ROLE = "the detections"
 IMAGE_KEYS = ("id", "file_name")
@@ -51,7 +55,9 @@ def make_reading(
     return Reading(style, read_class_map(class_map), image_key, skip_unknown_images)
 
 
-def read_detections(source: Any, truth: Truth, reading: Reading, notes: list[str]) -> Detections:
+def read_detections(
+    source: Any, truth: PreparedTruth, reading: Reading, findings: list[Finding]
+) -> Detections:
     file = as_file(source)
     default_map: ClassMap | None = None
     if file and file.path.is_dir():
@@ -62,7 +68,7 @@ def read_detections(source: Any, truth: Truth, reading: Reading, notes: list[str
     if not records.length:
         return _none(records, truth)
 
-    image, other_image = _images(records, truth, reading, notes)
+    image, other_image = _images(records, truth, reading, findings)
     class_map = default_map if reading.class_map is None else reading.class_map
     given_class, category = read_classes(records, truth, class_map)
     score = finite_numbers(records, records.require("score", fields.SCORE))
@@ -77,14 +83,17 @@ def read_detections(source: Any, truth: Truth, reading: Reading, notes: list[str
     if reading.class_map is None:
         check_classes(suspect, given_class, by_position=class_map is not None)
     if (unknown := category < 0).any():
-        notes.append(
-            f"{records.name}: left out {counted(int(unknown.sum()), 'detection')} whose category "
-            f"is not in the truth: {listed(as_mapped(given_class[unknown], class_map))}."
+        findings.append(
+            Finding(
+                "tmpd1",
+                f"{records.name}: left out {counted(int(unknown.sum()), 'detection')} whose category "
+                f"is not in the truth: {listed(as_mapped(given_class[unknown], class_map))}.",
+            )
         )
     return _evaluated(detections, truth)
 
 
-def _open(source: Any, truth: Truth, reading: Reading) -> Records:
+def _open(source: Any, truth: PreparedTruth, reading: Reading) -> Records:
     file, iou_type = as_file(source), truth.settings.iou_type
     if file and file.kind == "json" and (records := read_standard_results(file, iou_type)):
         return records
@@ -98,14 +107,14 @@ def _open(source: Any, truth: Truth, reading: Reading) -> Records:
     return replace(objects, columns={**objects.columns, **{k: per_object[k] for k in keys if k}})
 
 
-def _none(records: Records, truth: Truth) -> Detections:
+def _none(records: Records, truth: PreparedTruth) -> Detections:
     nobody = np.zeros(0, np.int32)
     shapes, area, _ = _shapes(records, truth, BoxStyle(), nobody, nobody)
     return Detections(nobody, nobody, np.zeros(0), area, shapes)
 
 
 def _images(
-    records: Records, truth: Truth, reading: Reading, notes: list[str]
+    records: Records, truth: PreparedTruth, reading: Reading, findings: list[Finding]
 ) -> tuple[Array, Array | None]:
     """Each detection's image and, if ids could be file stems as well, what they would then mean."""
     known, key = truth.images, reading.image_key
@@ -134,15 +143,18 @@ def _images(
 
         skippable = reading.skip_unknown_images and not unknown.all()
         records.refuse(image == AMBIGUOUS if skippable else unknown, problem)
-        notes.append(
-            f"{records.name}: left out {counted(int(unknown.sum()), 'detection')} on images that "
-            f"are not in the truth: {listed(distinct(references[unknown])[0])}."
+        findings.append(
+            Finding(
+                "tmpd0",
+                f"{records.name}: left out {counted(int(unknown.sum()), 'detection')} on images that "
+                f"are not in the truth: {listed(distinct(references[unknown])[0])}.",
+            )
         )
     return image, other
 
 
 def _shapes(
-    records: Records, truth: Truth, style: BoxStyle, image: Array, category: Array
+    records: Records, truth: PreparedTruth, style: BoxStyle, image: Array, category: Array
 ) -> tuple[Any, Array, bool]:
     """The shapes, their areas as pycocotools derives them, and whether xywh was only assumed."""
 
@@ -186,7 +198,7 @@ def _all_have(records: Records, columns: list[str]) -> bool:
     return not is_null(array).any() and array[0].as_py() != []
 
 
-def _evaluated(detections: Detections, truth: Truth) -> Detections:
+def _evaluated(detections: Detections, truth: PreparedTruth) -> Detections:
     """Without those on images or of classes that are unknown or outside the chosen subset."""
     limits = (
         (detections.image, truth.images.n_evaluated),

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from vernier_arrow.errors import InputError
-from vernier_arrow.kernel.keypoints import COCO_SIGMAS
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.readers import fields
-from vernier_arrow.readers.records import Records, brief
-from vernier_arrow.readers.sources import as_file
-from vernier_arrow.readers.values import by_element, number_lists
-from vernier_arrow.readers.vocabulary import Vocabulary
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.text import brief
+from vernier_arrow.core.vocabulary import Vocabulary
+from vernier_arrow.geometry.keypoints import COCO_SIGMAS
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import as_file
+from vernier_arrow.readers.tabular.values import by_element, number_lists
 
 
 def read_sigmas(source: Any, classes: Vocabulary) -> Array:

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow import limits
-from vernier_arrow.kernel.masks import Masks
-from vernier_arrow.kernel.polygons import masks_from_polygons
-from vernier_arrow.kernel.rle import MalformedMaskError, decode_text, masks_from_counts
-from vernier_arrow.kernel.segments import Array, blocks
+from vernier_arrow.core import limits
+from vernier_arrow.core.arrays import Array, blocks
+from vernier_arrow.core.arrow import flatten, is_list, is_text
+from vernier_arrow.geometry.pixels.polygons import masks_from_polygons
+from vernier_arrow.geometry.pixels.rle import MalformedMaskError, decode_text, masks_from_counts
+from vernier_arrow.geometry.pixels.runs import Masks
 from vernier_arrow.kernel.threads import in_parallel
-from vernier_arrow.readers import fields
-from vernier_arrow.readers.appearance import FRACTION_LIMIT
-from vernier_arrow.readers.records import Records, is_list, is_text
-from vernier_arrow.readers.values import by_element, flatten, number_lists
+from vernier_arrow.readers.checks.box_layout import FRACTION_LIMIT
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.values import by_element, number_lists
 
 _COUNTS_PER_BLOCK = 1 << 18
 _COORDINATES_PER_BLOCK = 1 << 15

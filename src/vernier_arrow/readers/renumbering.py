@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from vernier_arrow.errors import InputError
-from vernier_arrow.readers import fields
-from vernier_arrow.readers.records import Records
-from vernier_arrow.readers.sources import Document, as_records, is_coco, section
-from vernier_arrow.readers.truth import Truth
-from vernier_arrow.readers.values import identifiers, texts
-from vernier_arrow.readers.vocabulary import Vocabulary, distinct
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.vocabulary import Vocabulary, distinct
+from vernier_arrow.protocols.prepared import PreparedTruth
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import Document, as_records, is_coco, section
+from vernier_arrow.readers.tabular.values import identifiers, texts
 
 
-def in_truth_terms(opened: Records | Document, name: str, truth: Truth) -> Records:
+def in_truth_terms(opened: Records | Document, name: str, truth: PreparedTruth) -> Records:
     """The detections. Exporters such as FiftyOne renumber, so names win over ids where they can."""
     records = as_records(opened, name)
     if isinstance(opened, Records) or not is_coco(opened) or not records.length:

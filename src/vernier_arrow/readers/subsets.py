@@ -1,11 +1,12 @@
 """A file that lists some images or classes."""
 
-from vernier_arrow.errors import InputError
-from vernier_arrow.readers import fields
-from vernier_arrow.readers.files import File, PathLike
-from vernier_arrow.readers.records import cell_text
-from vernier_arrow.readers.sources import open_records
-from vernier_arrow.readers.values import texts
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.inputs import PathLike
+from vernier_arrow.core.text import cell_text
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.tabular.sources import open_records
+from vernier_arrow.readers.tabular.values import texts
+from vernier_arrow.storage.files import File
 
 _COLUMNS = ("key", *fields.IMAGE, *fields.CLASS, "id")
 

@@ -1,96 +1,167 @@
-"""The ground truth in its canonical form, whatever it was read from."""
+"""Read and check a ground truth."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from vernier_arrow.kernel.boxes import BoxOverlap
-from vernier_arrow.kernel.keypoints import KeypointOverlap
-from vernier_arrow.kernel.lanes import area_bits
-from vernier_arrow.kernel.masks import MaskOverlap
-from vernier_arrow.kernel.objects import Objects
-from vernier_arrow.kernel.pairs import Overlap
-from vernier_arrow.kernel.segments import Array, stable_order
-from vernier_arrow.metrics import Settings
-from vernier_arrow.readers.vocabulary import Vocabulary
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.metrics import AREA_RANGES
+from vernier_arrow.core.settings import Settings
+from vernier_arrow.core.text import counted
+from vernier_arrow.core.truth import Annotations
+from vernier_arrow.core.vocabulary import Vocabulary
+from vernier_arrow.protocols.prepared import PreparedTruth
+from vernier_arrow.readers.boxes import OTHER_FORMATS, BoxStyle, box_columns, in_pixels, read_boxes
+from vernier_arrow.readers.catalogue import Catalogue, read_catalogue
+from vernier_arrow.readers.checks.box_layout import (
+    look_like_centres,
+    look_like_corners,
+    look_like_fractions,
+)
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.keypoints import extent, read_keypoints, read_sigmas
+from vernier_arrow.readers.masks import checked_sizes, read_masks
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import name_of, open_source
+from vernier_arrow.readers.tabular.values import flags, identifiers, numbers
+
+_ROLE = "the ground truth"
+_SMALL, _LARGE = AREA_RANGES["medium"]
 
 
-@dataclass(frozen=True)
-class Annotations:
-    """One element per object."""
-
-    ids: Array
-    image: Array
-    category: Array
-    area: Array  # NaN if the size in pixels is unknown
-    crowd: Array
-    ignore: Array
-    shapes: dict[str, Any]  # "bbox", "mask", "keypoints": those that the IoU type needs
-
-    def __getitem__(self, rows: Array) -> "Annotations":
-        columns = {name: values[rows] for name, values in vars(self).items() if name != "shapes"}
-        return Annotations(**columns, shapes={k: v[rows] for k, v in self.shapes.items()})
-
-    def in_cell_order(self, n_classes: int) -> "Annotations":
-        return self[stable_order(self.image.astype(np.int64) * n_classes + self.category)]
+def read_truth(
+    source: Any, settings: Settings, style: BoxStyle, sigmas: Any, findings: list[Finding]
+) -> PreparedTruth:
+    if sigmas is not None and settings.iou_type != "keypoints":
+        raise UsageError("sigmas apply only to keypoints. Add --iou-type keypoints.")
+    skip = () if settings.iou_type == "segm" else fields.MASK
+    catalogue = read_catalogue(
+        open_source(source, _ROLE, fields.IMAGE, skip), name_of(source, _ROLE)
+    )
+    return truth_of(catalogue, settings, style, sigmas, findings)
 
 
-@dataclass(frozen=True)
-class Truth:
-    settings: Settings
-    images: Vocabulary
-    classes: Vocabulary
-    sizes: Array  # (images, 2): width and height, NaN where unknown
-    annotations: Annotations  # of the evaluated images and classes, in cell order
-    sigmas: Array | None  # (classes, k), for keypoints
-
-    @property
-    def in_fractions(self) -> bool:
-        return bool(np.isnan(self.annotations.area[:1]).any())
-
-    @cached_property
-    def objects(self) -> Objects:
-        own, by_class = self.annotations, self.settings.use_cats
-        return Objects(
-            n_images=self.images.n_evaluated,
-            n_groups=max(self.classes.n_evaluated, 1) if by_class else 1,
-            image=own.image,
-            group=own.category if by_class else np.zeros_like(own.category),
-            crowd=own.crowd,
-            counted=area_bits(own.area) * ~(own.crowd | own.ignore),
-        )
-
-    @cached_property
-    def overlap(self) -> Overlap:
-        own = self.annotations
-        if self.sigmas is not None:
-            keypoints, boxes = own.shapes["keypoints"], own.shapes["bbox"]
-            return KeypointOverlap(
-                self.objects, keypoints, boxes, own.area, self.sigmas[own.category]
+def truth_of(
+    catalogue: Catalogue, settings: Settings, style: BoxStyle, sigmas: Any, findings: list[Finding]
+) -> PreparedTruth:
+    records, sizes = catalogue.objects, catalogue.sizes[catalogue.image]
+    if (scored := records.find("score")) and (numbers(records, scored) < 1).any():
+        findings.append(
+            Finding(
+                "tmpt3",
+                f"{records.name} has scores. Check that truth and detections are not swapped.",
             )
-        if self.settings.iou_type == "segm":
-            return MaskOverlap(self.objects, own.shapes["mask"])
-        return BoxOverlap(self.objects, own.shapes["bbox"])
-
-    def prepared(self) -> "Truth":
-        """Build the search structures now, so that no run pays for them."""
-        nobody = np.zeros(0, np.int32)
-        _ = self.overlap, self.objects.cells_of(nobody, nobody), self.images.ids_as_stems
-        return self
-
-    def subset(self, images: Array, classes: Array) -> "Truth":
-        """Evaluate only where these masks are true. The rest stay known, so as not to be errors."""
-        image_order, class_order = (np.argsort(~kept, kind="stable") for kept in (images, classes))
-        own = self.annotations
-        own = own[np.flatnonzero(images[own.image] & classes[own.category])]
-        image, category = np.argsort(image_order)[own.image], np.argsort(class_order)[own.category]
-        return Truth(
-            self.settings,
-            self.images.reordered(image_order, int(images.sum())),
-            self.classes.reordered(class_order, int(classes.sum())),
-            self.sizes[image_order],
-            replace(own, image=image.astype(np.int32), category=category.astype(np.int32)),
-            None if self.sigmas is None else self.sigmas[class_order],
         )
+    ignore = flags(records, records.find("ignore"))
+    crowd = flags(records, records.find(*fields.CROWD))
+    if flagged := int((ignore & ~crowd).sum()):
+        findings.append(
+            Finding(
+                "tmpt2",
+                f"{records.name}: {counted(flagged, 'object')} marked 'ignore' need not be found. "
+                "pycocotools does not honour that flag, so its numbers differ.",
+            )
+        )
+
+    table = None
+    if settings.iou_type == "segm":
+        checked_sizes(records, sizes)  # without them, a run's masks could be of any size
+        shapes: dict[str, Any] = {"mask": read_masks(records, sizes)}
+        area = _areas(records, shapes["mask"].area, "mask", findings)
+    elif settings.iou_type == "keypoints":
+        table = _sigma_table(sigmas, catalogue.classes, settings)
+        keypoints = read_keypoints(records, table, catalogue.category)
+        boxes = _boxes(records, sizes, style) if box_columns(records) else extent(keypoints)
+        shapes = {"keypoints": keypoints, "bbox": boxes}
+        area = _areas(records, boxes[:, 2] * boxes[:, 3], "box", findings)
+        ignore |= _without_keypoints(records, keypoints)
+    else:
+        shapes = {"bbox": _boxes(records, sizes, style)}
+        area = _box_areas(records, shapes["bbox"], style, findings)
+
+    annotations = Annotations(
+        _object_ids(records), catalogue.image, catalogue.category, area, crowd, ignore, shapes
+    ).in_cell_order(len(catalogue.classes))
+    return PreparedTruth(
+        settings, catalogue.images, catalogue.classes, catalogue.sizes, annotations, table
+    )
+
+
+def _boxes(records: Records, sizes: Array, style: BoxStyle) -> Array:
+    boxes = read_boxes(records, style.format, "--gt-box-format")
+    if boxes.assumed:
+        _check_format(boxes.xywh, sizes, records.name)
+    return in_pixels(boxes.xywh, sizes, records) if style.units == "fractions" else boxes.xywh
+
+
+def _check_format(boxes: Array, sizes: Array, name: str) -> None:
+    judged = boxes, sizes
+    if look_like_fractions(boxes):
+        judged = 1000 * boxes, np.full_like(sizes, 1000)
+    for box_format, look_so in (("xyxy", look_like_corners), ("cxcywh", look_like_centres)):
+        if look_so(*judged):
+            raise InputError(
+                f"{name}: the truth's boxes look like {OTHER_FORMATS[box_format]} ({box_format}), "
+                f"not xywh; one is {boxes[0].tolist()}. Pass --gt-box-format {box_format}, or xywh "
+                "if they are not."
+            )
+
+
+def _box_areas(records: Records, boxes: Array, style: BoxStyle, findings: list[Finding]) -> Array:
+    if style.units is None and look_like_fractions(boxes):
+        findings.append(
+            Finding(
+                "tmpt1",
+                f"{records.name}: boxes are in fractions of the image, so the metrics for small, "
+                "medium and large objects are undefined. --gt-box-units fractions scales them.",
+            )
+        )
+        return np.full(len(boxes), np.nan)
+    return _areas(records, boxes[:, 2] * boxes[:, 3], "box", findings)
+
+
+def _areas(records: Records, of_shape: Array, shape: str, findings: list[Finding]) -> Array:
+    """The `area` field, except where it is missing or evidently a placeholder."""
+    column = records.find("area")
+    area = numbers(records, column) if column else np.full(records.length, np.nan)
+    derived = ~np.isfinite(area) | (area < 0) | ((area <= 1) & (of_shape > _SMALL))
+    stated = area[~derived]
+    if len(stated) and stated.max() <= 1:
+        derived |= derived.any() or of_shape.max() > 16
+    elif len(stated) >= 10 and not np.ptp(stated) and stated[0] not in (_SMALL, _LARGE):
+        derived |= of_shape.max() > 4 * of_shape.min()
+    if derived.any():
+        findings.append(
+            Finding(
+                "tmpt0",
+                f"{records.name}: 'area' is missing or a placeholder for "
+                f"{counted(int(derived.sum()), 'object')}, so the {shape}'s own area is used.",
+            )
+        )
+    return np.where(derived, of_shape, area)
+
+
+def _sigma_table(sigmas: Any, classes: Vocabulary, settings: Settings) -> Array:
+    table = read_sigmas(sigmas, classes)
+    if not settings.use_cats and np.isnan(table).any():
+        raise UsageError("classes with different skeletons cannot be merged. Drop --no-use-cats.")
+    return table
+
+
+def _without_keypoints(records: Records, keypoints: Array) -> Array:
+    labelled = (keypoints[:, :, 2] > 0).sum(axis=1)
+    column = records.find("num_keypoints")
+    stated = numbers(records, column) if column else labelled
+    blank: Array = np.where(np.isnan(stated), labelled, stated) == 0
+    return blank
+
+
+def _object_ids(records: Records) -> Array:
+    """Ids only label the output, so they may repeat. Without usable ones, records count from 1."""
+    column = records.find("id", "annotation_id", "object_id")
+    try:
+        return identifiers(records, column) if column else np.arange(1, records.length + 1)
+    except InputError:
+        return np.arange(1, records.length + 1)

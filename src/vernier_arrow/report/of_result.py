@@ -7,27 +7,28 @@ import numpy as np
 
 from vernier_arrow.analysis.joining import MetricColumns
 from vernier_arrow.analysis.run_metrics import chosen_metrics
-from vernier_arrow.errors import UsageError, counted, listed
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.metrics import RECALL_POINTS, Metric, rounded, threshold_label
+from vernier_arrow.core.schemas import RPC
+from vernier_arrow.core.text import counted, listed
 from vernier_arrow.evaluation.reductions import group_names
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.kernel.curves import area_curves
 from vernier_arrow.kernel.lanes import REFERENCE_IOU
 from vernier_arrow.kernel.matches import Matches
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.metrics import RECALL_POINTS, Metric, rounded, threshold_label
-from vernier_arrow.readers.run_results import RunResult
-from vernier_arrow.readers.truth import Truth
+from vernier_arrow.protocols.prepared import PreparedTruth
+from vernier_arrow.readers.results.run_results import RunResult
 from vernier_arrow.report import charts
 from vernier_arrow.report.content import Content, Palette, Row, Section, Table, title_of
 from vernier_arrow.report.of_runs import MOST_ROWS, slice_label
-from vernier_arrow.tables import RPC
 from vernier_arrow.writers.display import MISSING, Column, Display, percent
 
 CURVES = charts.Scale("precision", 100)
 _ALONE = Palette([""])
 
 
-def truth_facts(truth: Truth) -> dict[str, str]:
+def truth_facts(truth: PreparedTruth) -> dict[str, str]:
     settings = truth.settings
     sizes = (
         counted(truth.images.n_evaluated, "image"),
@@ -50,7 +51,7 @@ def class_labels(names: Sequence[str], n_objects: Array) -> tuple[dict[int, str]
     return labels, f"{which} classes, with their number of objects."
 
 
-def mean_curve(matches: Matches, truth: Truth) -> tuple[float, Array]:
+def mean_curve(matches: Matches, truth: PreparedTruth) -> tuple[float, Array]:
     """IoU 0.5, or else the lowest threshold, and the mean precision over classes at it."""
     thresholds, counts = rounded(truth.settings.iou_thresholds), truth.objects.counts(0)
     row = thresholds.index(REFERENCE_IOU) if REFERENCE_IOU in thresholds else 0

@@ -11,13 +11,12 @@ from vernier_arrow.analysis.breakdown import Part, parts_of
 from vernier_arrow.analysis.grid import CLEAN_PAIR, Grid, Model, Pair, make_grid, severity_order
 from vernier_arrow.analysis.robustness import holes, quantities
 from vernier_arrow.analysis.run_metrics import RunMetrics
-from vernier_arrow.corruptions import CLEAN
-from vernier_arrow.errors import counted
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.readers.records import plain_name
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.corruptions import CLEAN
+from vernier_arrow.core.schemas import JOINT, UNASSIGNED
+from vernier_arrow.core.text import counted, plain_name
 from vernier_arrow.report import charts
 from vernier_arrow.report.content import Content, Figure, Palette, Row, Section, Table, title_of
-from vernier_arrow.tables import JOINT, UNASSIGNED
 from vernier_arrow.writers.display import MISSING, Column, Display, percent
 
 MOST_ROWS = 30

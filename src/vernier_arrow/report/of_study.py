@@ -5,13 +5,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from vernier_arrow.analysis.bootstrap import Bootstrap, Sampling
 from vernier_arrow.analysis.compare import judged_rows
-from vernier_arrow.analysis.contenders import Side, of_studies
 from vernier_arrow.analysis.grid import CLEAN_PAIR, has_corruptions
 from vernier_arrow.analysis.hotspots import MIN_OBJECTS, hotspot_table
 from vernier_arrow.analysis.run_metrics import of_study
-from vernier_arrow.errors import counted
+from vernier_arrow.analysis.sides import Side, of_studies
+from vernier_arrow.core.arrow import column
+from vernier_arrow.core.schemas import OVERALL, axes_of
+from vernier_arrow.core.text import counted
 from vernier_arrow.evaluation.reductions import group_names
 from vernier_arrow.report import charts
 from vernier_arrow.report.content import Content, Figure, Row, Section, Table
@@ -23,11 +24,9 @@ from vernier_arrow.report.of_runs import (
     runs_content,
     slice_label,
 )
-from vernier_arrow.runner.collecting import run_warnings
+from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
 from vernier_arrow.study.layout import DONE
 from vernier_arrow.study.reader import Study
-from vernier_arrow.study.truth_tables import column
-from vernier_arrow.tables import OVERALL, axes_of
 from vernier_arrow.writers.display import NOTHING_RANKED, Column, Display, percent, plain_display
 
 _HOTSPOTS_PER_MODEL = 5
@@ -41,7 +40,7 @@ def study_content(
     sampling: Sampling | None,
     notes: list[str],
 ) -> Content:
-    notes += [*study.header.warnings, *run_warnings(study.stored_runs.values())]
+    notes += study.findings
     if has_corruptions(axes_of(study.runs)) and study.finished:
         fields = make_fields(of_study(study, metric), over, allow_incomplete, notes)
         content = runs_content(fields)
@@ -56,7 +55,7 @@ def study_content(
         content = Content("Evaluation report", [answer], [runs], {})
     content.facts |= truth_facts(study.truth)
     content.missing = [
-        f"{run.name}: {' '.join([run.status + '.', *run.messages])}"
+        f"{run.name}: {' '.join([run.status + '.', *(f.problem for f in run.findings)])}"
         for run in study.stored_runs.values()
         if run.status != DONE
     ]

@@ -5,11 +5,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from vernier_arrow.analysis.bootstrap import Sampling
-from vernier_arrow.errors import UsageError, warn
-from vernier_arrow.metrics import as_list
-from vernier_arrow.readers.files import PathLike
-from vernier_arrow.writers.atomic import write_files
+from vernier_arrow.core.errors import UsageError, warn
+from vernier_arrow.core.inputs import PathLike
+from vernier_arrow.core.text import as_list
+from vernier_arrow.stats.bootstrap import Sampling
+from vernier_arrow.storage.atomic import write_files
 
 
 def can_report() -> bool:

@@ -7,23 +7,23 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from vernier_arrow.analysis.bootstrap import Sampling
 from vernier_arrow.analysis.run_metrics import as_study, read_run_metrics
-from vernier_arrow.errors import InputError
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.schemas import metadata_of
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.readers.envelopes import MARKS
-from vernier_arrow.readers.metric_tables import metric_columns, slices_of
-from vernier_arrow.readers.records import Records
-from vernier_arrow.readers.results import read_results
-from vernier_arrow.readers.sources import as_records, name_of, open_source
-from vernier_arrow.readers.values import finite_numbers
+from vernier_arrow.readers.results.envelopes import MARKS
+from vernier_arrow.readers.results.metric_tables import metric_columns, slices_of
+from vernier_arrow.readers.results.sources import read_results
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import as_records, name_of, open_source
+from vernier_arrow.readers.tabular.values import finite_numbers
 from vernier_arrow.report.content import Content, Row
 from vernier_arrow.report.of_result import aggregate_content, result_content
 from vernier_arrow.report.of_runs import make_fields, runs_content
 from vernier_arrow.report.of_study import study_content
+from vernier_arrow.stats.bootstrap import Sampling
 from vernier_arrow.study.names import is_study
 from vernier_arrow.study.reader import Study
-from vernier_arrow.tables import metadata_of
 
 
 class _Cell(msgspec.Struct):
@@ -44,7 +44,7 @@ def content_of(
     if isinstance(source, Study) or is_study(source):
         return study_content(as_study(source), metrics, over, allow_incomplete, sampling, notes)
     if isinstance(source, Result):
-        notes += source.warnings
+        notes += source.findings
         return result_content(read_results([source], True, notes)[0], source, metrics)
     name = name_of(source, "the source")
     opened = open_source(source, name, ("corruption", "axis", "ap"))

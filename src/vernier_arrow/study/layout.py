@@ -2,33 +2,47 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vernier_arrow.errors import InputError
-from vernier_arrow.metrics import Settings
-from vernier_arrow.readers.files import File
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.schemas import SCHEMAS, metadata_of, settings_metadata
+from vernier_arrow.core.settings import Settings
+from vernier_arrow.protocols.settings import make_settings
+from vernier_arrow.storage.files import File
+from vernier_arrow.study.findings import decode_findings
 from vernier_arrow.study.names import HEADER, is_study
-from vernier_arrow.tables import SCHEMAS, metadata_of, settings_metadata
 
 FORMAT, FORMAT_VERSION = "vernier-arrow study", 1
 DONE, FAILED, MISSING = "done", "failed", "missing"
-KEPT = "kept from an earlier sweep; its file is gone or excluded. --prune forgets it."
 _WITH_AXES = ("study.runs", "study.per_class", "study.slices", "plan")
 RESERVED_NAMES = {name for kind in _WITH_AXES for name in SCHEMAS[kind]} - {"axes", "metrics"}
 
 
-class Header(msgspec.Struct, frozen=True, kw_only=True):
+class StoredSettings(msgspec.Struct, frozen=True):
+    iou_type: str
+    iou_thresholds: tuple[float, ...]
+    max_dets: tuple[int, ...]
+    use_cats: bool
+
+
+class Header(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
-    settings: Settings
+    options: StoredSettings = msgspec.field(name="settings")
     truth_fingerprint: str
     cross: tuple[tuple[str, ...], ...] = ()
-    warnings: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     complete: bool = False  # false until the result tables are all in place
+
+    @cached_property
+    def settings(self) -> Settings:
+        return make_settings(**msgspec.structs.asdict(self.options))
 
     @property
     def stamp(self) -> dict[str, str]:
@@ -47,7 +61,7 @@ class StoredRun:
     axes: Mapping[str, str]
     status: str
     matches: str | None  # a failed run keeps the table of its last good file
-    messages: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
 
 
 def read_header(folder: Path) -> Header:
@@ -61,6 +75,9 @@ def read_header(folder: Path) -> Header:
             f"{folder} has format version {document.get('format_version')}, and this release "
             f"reads version {FORMAT_VERSION}. Upgrade vernier-arrow."
         )
+    document.setdefault(
+        "findings", msgspec.to_builtins(decode_findings(None, document.get("warnings", ())))
+    )
     try:
         return msgspec.convert(document, Header)
     except msgspec.ValidationError as error:

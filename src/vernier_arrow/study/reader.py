@@ -9,25 +9,26 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.errors import InputError, UsageError, counted, listed, warn
+from vernier_arrow.core.errors import InputError, UsageError, warn
+from vernier_arrow.core.findings import Finding, once_per_code
+from vernier_arrow.core.inputs import Cross, PathLike
+from vernier_arrow.core.schemas import OVERALL, UNASSIGNED, axes_of
+from vernier_arrow.core.slices import ImageAxes, Partition, crossings, make_partitions
+from vernier_arrow.core.text import counted, listed
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.kernel.matches import Matches
-from vernier_arrow.readers.files import PathLike
-from vernier_arrow.readers.ground_truth import select
-from vernier_arrow.readers.manifests import Cross, crossings
-from vernier_arrow.readers.slices import ImageAxes, Partition, make_partitions, read_image_axes
-from vernier_arrow.readers.truth import Truth
+from vernier_arrow.protocols.prepared import PreparedTruth
+from vernier_arrow.readers.slices import read_image_axes
 from vernier_arrow.study import layout
 from vernier_arrow.study.match_tables import read_matches
 from vernier_arrow.study.names import TRUTH_TABLES, table_path
 from vernier_arrow.study.result_tables import image_axes_from, run_table, runs_from
 from vernier_arrow.study.truth_tables import truth_from
-from vernier_arrow.tables import OVERALL, UNASSIGNED, axes_of
 from vernier_arrow.writers.display import display
 from vernier_arrow.writers.text import html_table
 
 
-def read_stored_truth(folder: Path, header: layout.Header) -> Truth:
+def read_stored_truth(folder: Path, header: layout.Header) -> PreparedTruth:
     paths = {name: table_path(folder, name) for name in TRUTH_TABLES}
     tables = {name: layout.read_table(path, header) for name, path in paths.items()}
     return truth_from(tables, header.settings)
@@ -54,9 +55,9 @@ class Study:
         if slices is None:
             self.image_axes: ImageAxes = image_axes_from(self._table("image_axes"))
         else:
-            notes: list[str] = []
-            self.image_axes = read_image_axes(slices, self.truth.images, notes)
-            warn(notes)
+            findings: list[Finding] = []
+            self.image_axes = read_image_axes(slices, self.truth.images, findings)
+            warn(findings)
         kept = self.header.cross if slices is None else ()
         self.cross = crossings(cross, list(self.image_axes)) if cross else list(kept)
 
@@ -64,12 +65,18 @@ class Study:
         return layout.read_table(table_path(self.path, name), self.header)
 
     @cached_property
-    def truth(self) -> Truth:
+    def truth(self) -> PreparedTruth:
         return read_stored_truth(self.path, self.header)
 
     @cached_property
     def partitions(self) -> list[Partition]:
         return make_partitions(self.image_axes, self.cross)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What deserved a look in the truth and, once for each kind, in the finished runs."""
+        of_runs = (each for name in self.finished for each in self.stored_runs[name].findings)
+        return [*self.header.findings, *once_per_code(of_runs)]
 
     @property
     def finished(self) -> list[str]:
@@ -119,7 +126,7 @@ class Study:
         truth, matches = self.truth, self.matches(run)
         if categories is not None:
             truth, matches = _of_classes(truth, matches, categories)
-        return Result(truth, matches, self.partitions, run, list(self.stored_runs[run].messages))
+        return Result(truth, matches, self.partitions, run, list(self.stored_runs[run].findings))
 
     def __repr__(self) -> str:
         axes = {a: set(self.runs[a].to_pylist()) - {UNASSIGNED} for a in axes_of(self.runs)}
@@ -130,10 +137,12 @@ class Study:
         return html_table(display(self.summary))
 
 
-def _of_classes(truth: Truth, matches: Matches, categories: Iterable[Any]) -> tuple[Truth, Matches]:
+def _of_classes(
+    truth: PreparedTruth, matches: Matches, categories: Iterable[Any]
+) -> tuple[PreparedTruth, Matches]:
     if not truth.settings.use_cats:
         raise UsageError("this study matched regardless of class, so it has no class subsets.")
-    narrow = select(truth, None, categories)
+    narrow = truth.select(None, categories)
     index = narrow.classes.by_id(truth.classes.ids)
     kept = index < narrow.classes.n_evaluated
     if kept[truth.classes.n_evaluated :].any():

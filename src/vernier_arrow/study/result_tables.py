@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.readers.slices import ImageAxes
+from vernier_arrow.core.schemas import UNASSIGNED, axes_of, make_table, metadata_of
+from vernier_arrow.core.slices import ImageAxes
+from vernier_arrow.study.findings import decode_findings, encode_findings
 from vernier_arrow.study.layout import Header, StoredRun
-from vernier_arrow.tables import UNASSIGNED, axes_of, make_table, metadata_of
 
 
 def runs_table(runs: Sequence[StoredRun], axes: Sequence[str], header: Header) -> pa.Table:
@@ -16,7 +17,8 @@ def runs_table(runs: Sequence[StoredRun], axes: Sequence[str], header: Header) -
         "axes": {axis: [run.axes.get(axis, UNASSIGNED) for run in runs] for axis in axes},
         "status": [run.status for run in runs],
         "matches": [run.matches for run in runs],
-        "messages": [list(run.messages) for run in runs],
+        "messages": [[each.words("shell") for each in run.findings] for run in runs],
+        "findings": [encode_findings(run.findings) for run in runs],
     }
     return make_table("study.runs", columns, **header.stamp)
 
@@ -24,7 +26,13 @@ def runs_table(runs: Sequence[StoredRun], axes: Sequence[str], header: Header) -
 def runs_from(table: pa.Table) -> list[StoredRun]:
     axes = axes_of(table)
     return [
-        StoredRun(r["run"], {a: r[a] for a in axes}, r["status"], r["matches"], r["messages"])
+        StoredRun(
+            r["run"],
+            {a: r[a] for a in axes},
+            r["status"],
+            r["matches"],
+            decode_findings(r.get("findings"), r["messages"]),
+        )
         for r in table.to_pylist()
     ]
 

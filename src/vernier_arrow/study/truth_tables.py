@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.kernel.masks import Masks
-from vernier_arrow.kernel.segments import Array
-from vernier_arrow.metrics import Settings
-from vernier_arrow.readers.truth import Annotations, Truth
-from vernier_arrow.readers.values import flatten, to_numpy
-from vernier_arrow.readers.vocabulary import Vocabulary, id_array
-from vernier_arrow.tables import lists_from_numpy, make_table
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import column, flatten, id_array, lists_from_numpy, to_numpy
+from vernier_arrow.core.schemas import make_table
+from vernier_arrow.core.settings import Settings
+from vernier_arrow.core.truth import Annotations
+from vernier_arrow.core.vocabulary import Vocabulary
+from vernier_arrow.geometry.pixels.runs import Masks
+from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.writers.documents import to_json
 
 
-def truth_tables(truth: Truth, **metadata: str) -> dict[str, pa.Table]:
+def truth_tables(truth: PreparedTruth, **metadata: str) -> dict[str, pa.Table]:
     images, classes, own = truth.images, truth.classes, truth.annotations
     columns: dict[str, dict[str, Any]] = {
         "images": {
@@ -55,7 +56,7 @@ def _lists(shapes: Array | Masks) -> pa.Array:
     return lists_from_numpy(shapes, np.arange(len(shapes) + 1) * int(np.prod(shapes.shape[1:])))
 
 
-def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> Truth:
+def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> PreparedTruth:
     images, classes, objects = (tables[name] for name in ("images", "classes", "objects"))
     sizes = np.column_stack([column(images, "width"), column(images, "height")])
     sigmas, shapes = None, dict[str, Any]()
@@ -70,7 +71,7 @@ def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> Truth:
         shapes["mask"] = Masks.from_runs(runs.reshape(-1, 2), offsets // 2, height.astype(np.int64))
     names = ("object_id", "image_index", "class_index", "area", "iscrowd", "ignore")
     ids, image, category, area, crowd, ignore = (column(objects, name) for name in names)
-    return Truth(
+    return PreparedTruth(
         settings,
         _vocabulary(images, "image_id", "file_name"),
         _vocabulary(classes, "category_id", "category"),
@@ -78,11 +79,6 @@ def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> Truth:
         Annotations(ids, image, category, area, crowd, ignore, shapes),
         sigmas,
     )
-
-
-def column(table: pa.Table, name: str) -> Array:
-    values = table[name].combine_chunks()
-    return np.array(values.to_pylist(), object) if values.type == pa.string() else to_numpy(values)
 
 
 def _flat(table: pa.Table, name: str) -> tuple[Array, Array]:
@@ -96,7 +92,7 @@ def _vocabulary(table: pa.Table, ids: str, names: str) -> Vocabulary:
     return Vocabulary(column(table, ids), table[names].to_pylist(), n_evaluated, of_files)
 
 
-def fingerprint(truth: Truth) -> str:
+def fingerprint(truth: PreparedTruth) -> str:
     """Of the content, so the same truth saved in another way is still the same.
 
     Stored studies hold this value: what goes into it must never change.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
 import filelock
@@ -10,15 +9,16 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vernier_arrow.errors import InputError, OutputError, listed
-from vernier_arrow.readers.slices import ImageAxes
-from vernier_arrow.readers.truth import Truth
+from vernier_arrow.core.errors import InputError, OutputError
+from vernier_arrow.core.slices import ImageAxes
+from vernier_arrow.core.text import listed
+from vernier_arrow.protocols.prepared import PreparedTruth
+from vernier_arrow.storage.atomic import TEMPORARY_SUFFIX, replacing, write_files
 from vernier_arrow.study import layout
 from vernier_arrow.study.layout import Header, StoredRun
 from vernier_arrow.study.names import HEADER, MATCHES, RESULT_TABLES, TRUTH_TABLES, table_path
 from vernier_arrow.study.result_tables import image_axes_from, runs_from
 from vernier_arrow.study.truth_tables import truth_tables
-from vernier_arrow.writers.atomic import TEMPORARY_SUFFIX, replacing, write_files
 from vernier_arrow.writers.formats import parquet_bytes
 
 _LOCK = ".vernier-arrow.lock"
@@ -26,7 +26,7 @@ _ROWS_PER_GROUP = 1 << 15
 
 
 @contextmanager
-def open_study(folder: Path, header: Header, truth: Truth) -> Iterator["StudyWriter"]:
+def open_study(folder: Path, header: Header, truth: PreparedTruth) -> Iterator["StudyWriter"]:
     """Take the folder for this truth and these settings, for as long as the block runs."""
     lock = filelock.FileLock(folder / _LOCK, blocking=False)
     _check_ownership(folder, header)  # before anything is put into someone else's folder
@@ -36,7 +36,9 @@ def open_study(folder: Path, header: Header, truth: Truth) -> Iterator["StudyWri
     except filelock.Timeout:
         raise OutputError(f"another sweep is writing to {folder}. Wait for it to end.") from None
     except OSError as error:
-        raise OutputError(f"cannot write to {folder}: {error.strerror}. Check --out.") from None
+        raise OutputError(
+            f"cannot write to {folder}: {error.strerror}.", "Check {--out}."
+        ) from None
     try:
         _check_ownership(folder, header)
         if not (folder / HEADER).exists():
@@ -52,22 +54,22 @@ def open_study(folder: Path, header: Header, truth: Truth) -> Iterator["StudyWri
 def _check_ownership(folder: Path, header: Header) -> None:
     if claimed := (folder / HEADER).exists():
         stored = layout.read_header(folder)
-        old, new = asdict(stored.settings), asdict(header.settings)
+        old, new = stored.settings.options, header.settings.options
         changed = [
             f"{name} ({old[name]}, now {new[name]})" for name in old if old[name] != new[name]
         ]
         if changed or stored.truth_fingerprint != header.truth_fingerprint:
             what = f"other settings: {listed(changed)}" if changed else "another ground truth"
             raise InputError(
-                f"{folder} holds results for {what}. They are never mixed: choose a new --out."
+                f"{folder} holds results for {what}.", "They are never mixed: choose a new {--out}."
             )
     for name in (*TRUTH_TABLES, *RESULT_TABLES):
         path = table_path(folder, name)
         is_there = path.exists() or path.is_symlink()
         if is_there and not (claimed and layout.own_metadata(path, header)):
             raise OutputError(
-                f"{path} is in the way: it is damaged, or this study did not write it. "
-                "Move it, or choose another --out."
+                f"{path} is in the way: it is damaged, or this study did not write it.",
+                "Move it, or choose another {--out}.",
             )
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from vernier_arrow.metrics import Metric
-from vernier_arrow.tables import RPC, axes_of, metadata_of
+from vernier_arrow.core.metrics import Metric
+from vernier_arrow.core.schemas import RPC, axes_of, metadata_of
 
 MISSING = "–"
 NOTHING_RANKED = "Nothing could be ranked: no class or slice has enough objects and all its runs."

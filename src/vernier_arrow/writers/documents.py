@@ -6,8 +6,10 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from vernier_arrow.metrics import UNDEFINED, Metric, Settings, implied_thresholds, rounded
-from vernier_arrow.tables import metadata_of
+from vernier_arrow.core.metrics import UNDEFINED, Metric, implied_thresholds, rounded
+from vernier_arrow.core.schemas import metadata_of
+from vernier_arrow.core.settings import Settings
+from vernier_arrow.protocols.settings import make_settings
 
 
 def to_json(document: object) -> bytes:
@@ -88,5 +90,5 @@ def table_document(table: pa.Table) -> dict[str, Any]:
     if metadata["table"] == "slices":
         thresholds, caps = (tuple(json.loads(metadata[k])) for k in ("iou_thresholds", "max_dets"))
         use_cats = json.loads(metadata["use_cats"])
-        return envelope(table, Settings(metadata["iou_type"], thresholds, caps, use_cats))
+        return envelope(table, make_settings(metadata["iou_type"], thresholds, caps, use_cats))
     return {"table": metadata["table"], "rows": table.to_pylist()}

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from vernier_arrow.errors import printable
-from vernier_arrow.metrics import Settings
+from vernier_arrow.core.settings import Settings
+from vernier_arrow.core.text import printable
 from vernier_arrow.writers.display import MISSING, Column, Display, plain_display
 from vernier_arrow.writers.documents import stat_of
 

@@ -1,0 +1,53 @@
+from .analysis.aggregate import aggregate
+from .analysis.compare import compare
+from .analysis.hotspots import hotspots
+from .analysis.lost import lost_objects
+from .analysis.robustness import robustness
+from .core.errors import (
+    AggregateError,
+    GateError,
+    InputError,
+    InputWarning,
+    OutputError,
+    SweepError,
+    UsageError,
+    VernierArrowError,
+)
+from .core.findings import Finding
+from .evaluation.evaluator import Evaluator
+from .evaluation.result import Result
+from .evaluation.scorer import Score, average_precision
+from .evaluation.streaming import StreamingEvaluator
+from .report.page import write_report
+from .stats.intervals import intervals
+from .study.reader import Study
+from .sweeps.discovery import find_runs
+from .sweeps.sweep import sweep
+
+__version__: str
+__all__ = [
+    "AggregateError",
+    "Evaluator",
+    "Finding",
+    "GateError",
+    "InputError",
+    "InputWarning",
+    "OutputError",
+    "Result",
+    "Score",
+    "StreamingEvaluator",
+    "Study",
+    "SweepError",
+    "UsageError",
+    "VernierArrowError",
+    "aggregate",
+    "average_precision",
+    "compare",
+    "find_runs",
+    "hotspots",
+    "intervals",
+    "lost_objects",
+    "robustness",
+    "sweep",
+    "write_report",
+]

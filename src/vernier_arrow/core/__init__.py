@@ -1,0 +1,1 @@
+"""The domain's types, names, schemas, findings and limits."""

@@ -1,0 +1,77 @@
+"""Arrow arrays as numpy and back, without copies and without importing pyarrow.compute."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrays import Array, offsets_of
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def is_null(array: pa.Array) -> Array:
+    return to_numpy(array.is_null()) if array.null_count else np.zeros(len(array), bool)
+
+
+def to_numpy(array: pa.Array) -> Array:
+    """A numeric array's values, with NaN for null. Without nulls it is a read-only view."""
+    if array.null_count or not len(array) or pa.types.is_boolean(array.type):
+        values: Array = array.to_numpy(zero_copy_only=False)
+        return values
+    dtype = numpy_dtype(array.type)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def flatten(array: pa.Array) -> tuple[pa.Array, Array]:
+    """A list array's elements and offsets. A null is an empty list."""
+    if pa.types.is_null(array.type):
+        return array.slice(0, 0), np.zeros(len(array) + 1, np.int64)
+    if array.null_count:
+        return array.flatten(), offsets_of(to_numpy(array.value_lengths().fill_null(0)))
+    if pa.types.is_fixed_size_list(array.type):
+        offsets = np.arange(len(array) + 1) * array.type.list_size
+        start = array.offset * array.type.list_size
+    else:
+        offsets = to_numpy(array.offsets) if len(array) else np.zeros(1, np.int64)
+        start = int(offsets[0])
+        offsets = offsets - start if start else offsets
+    return array.values.slice(start, int(offsets[-1])), offsets
+
+
+def numpy_dtype(kind: pa.DataType) -> np.dtype[Any]:
+    """Of a number or a flag. Older pyarrow needs pandas for its own `to_pandas_dtype`."""
+    return np.dtype(f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind))
+
+
+def from_numpy(values: np.ndarray[Any, Any], valid: np.ndarray[Any, Any] | None = None) -> pa.Array:
+    """A numeric or boolean array without a copy; null where `valid` is false."""
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    validity = None if valid is None or valid.all() else np.packbits(valid, bitorder="little")
+    buffers = [
+        None if b is None else pa.py_buffer(np.ascontiguousarray(b)) for b in (validity, data)
+    ]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def lists_from_numpy(values: np.ndarray[Any, Any], offsets: np.ndarray[Any, Any]) -> pa.Array:
+    return pa.LargeListArray.from_arrays(from_numpy(offsets), from_numpy(values.ravel()))
+
+
+def id_array(ids: Array) -> pa.Array:
+    return pa.array(ids.tolist(), pa.string()) if ids.dtype == object else from_numpy(ids)
+
+
+def column(table: pa.Table, name: str) -> Array:
+    values = table[name].combine_chunks()
+    return np.array(values.to_pylist(), object) if values.type == pa.string() else to_numpy(values)

@@ -1,0 +1,32 @@
+"""What the public functions take."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
+
+
+class ArrowStream(Protocol):
+    """A table or frame of pyarrow, polars, pandas, DuckDB or any other Arrow library."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class ArrayLike(Protocol):
+    """A numpy array or a tensor."""
+
+    def tolist(self) -> Any: ...
+
+
+IouType: TypeAlias = Literal["bbox", "segm", "keypoints"]
+BoxFormat: TypeAlias = Literal["xywh", "xyxy", "cxcywh"]
+BoxUnits: TypeAlias = Literal["pixels", "fractions"]
+ImageKey: TypeAlias = Literal["id", "file_name"]
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | Sequence[str]
+Cross: TypeAlias = Sequence[Names] | str | None
+Subset: TypeAlias = str | SupportsIndex | Iterable[str | SupportsIndex]
+TableSource: TypeAlias = PathLike | ArrowStream | Mapping[Any, Any] | Sequence[Mapping[str, Any]]
+DetectionsSource: TypeAlias = TableSource | ArrayLike
+ClassMapSource: TypeAlias = int | PathLike | Mapping[Any, int | str | None] | Sequence[int | str]
+SigmasSource: TypeAlias = PathLike | Sequence[float] | ArrayLike | Mapping[Any, Sequence[float]]

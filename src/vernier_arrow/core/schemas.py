@@ -1,0 +1,213 @@
+"""The schema of every table that leaves the package, and the metadata that they carry."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrow import from_numpy, numpy_dtype
+from vernier_arrow.core.settings import Settings
+
+OVERALL = "overall"
+UNASSIGNED = "__unassigned__"
+JOINT = "::"
+RPC = "__rpc"
+
+# Stand-ins for what depends on the data.
+ID = "int64 or string, as the truth's ids are"
+AXES = "a string column for each axis"
+FLOATS = "a double column for each metric"
+LANES = "uint64 columns found_0, excused_0, found_1, ...: a pair for every 16 thresholds"
+SHAPE = "list columns for what the IoU type needs: bbox, mask, keypoints, sigmas"
+_VARIABLE = {AXES: pa.string(), FLOATS: pa.float64(), LANES: pa.uint64(), SHAPE: None}
+
+_TEXT, _COUNT, _INDEX, _REAL, _FLAG = pa.string(), pa.uint64(), pa.int32(), pa.float64(), pa.bool_()
+_SLICE = {"axis": _TEXT, "value": _TEXT}
+_CLASS = {"category_id": ID, "category": _TEXT}
+_INTERVAL = {"low": _REAL, "high": _REAL}
+_SLICES = {**_SLICE, "n_images": _COUNT, "n_detections": _COUNT, "metrics": FLOATS}
+_PER_CLASS = {**_SLICE, **_CLASS, "n_objects": _COUNT, "n_detections": _COUNT, "metrics": FLOATS}
+
+SCHEMAS: dict[str, dict[str, Any]] = {
+    "slices": _SLICES,
+    "per_class": _PER_CLASS,
+    "per_image": {
+        "image_id": ID,
+        "file_name": _TEXT,
+        **dict.fromkeys(("n_objects", "n_detections", "tp", "fp", "fn"), _COUNT),
+    },
+    "per_detection": {
+        "detection": pa.int64(),
+        "image_id": ID,
+        "category_id": ID,
+        "score": _REAL,
+        "rank": _INDEX,
+        "outcome": _TEXT,
+        "object_id": ID,
+        "iou": _REAL,
+    },
+    "curves": {
+        **_CLASS,
+        "area": _TEXT,
+        "iou_threshold": _REAL,
+        "recall": _REAL,
+        "precision": _REAL,
+    },
+    "intervals": {**_SLICE, "metric": _TEXT, "estimate": _REAL, **_INTERVAL},
+    "score": {"class_id": pa.int64(), "category": _TEXT, "n_objects": _COUNT, "ap": _REAL},
+    "aggregate": {**_SLICE, "n_runs": _COUNT, "metrics": FLOATS},
+    "robustness": {
+        "axes": AXES,
+        "metric": _TEXT,
+        **dict.fromkeys(("p", "mpc", "rpc", "validation_mpc"), _REAL),
+        "n_corruptions": _COUNT,
+        "n_severities": _COUNT,
+        "comparable": _FLAG,
+        "intervals": FLOATS,
+    },
+    "compare": {
+        "axes": AXES,
+        "quantity": _TEXT,
+        "metric": _TEXT,
+        **dict.fromkeys(("base", "candidate", "delta"), _REAL),
+        **_INTERVAL,
+        "verdict": _TEXT,
+        "gate": _TEXT,
+    },
+    "hotspots": {
+        "axes": AXES,
+        "rank": _COUNT,
+        "corruption": _TEXT,
+        **_SLICE,
+        "metric": _TEXT,
+        "n_objects": _COUNT,
+        **dict.fromkeys(("clean", "corrupted", "retained", "overall_retained"), _REAL),
+        **_INTERVAL,
+        "evidence": _REAL,
+        "flagged": _FLAG,
+    },
+    "lost": {
+        "axes": AXES,
+        "object_id": ID,
+        "image_id": ID,
+        "file_name": _TEXT,
+        **_CLASS,
+        "area": _REAL,
+        "clean_score": _REAL,
+        "n_runs": _COUNT,
+        "n_lost": _COUNT,
+        "lost_at": _TEXT,
+    },
+    "plan": {"file": _TEXT, "run": _TEXT, "axes": AXES, "status": _TEXT},
+    "study.runs": {
+        "run": _TEXT,
+        "axes": AXES,
+        "status": _TEXT,
+        "matches": _TEXT,
+        "messages": pa.list_(_TEXT),
+        "findings": _TEXT,
+    },
+    "study.slices": {"run": _TEXT, "axes": AXES, **_SLICES},
+    "study.per_class": {"run": _TEXT, "axes": AXES, **_PER_CLASS},
+    "study.images": {
+        "image_index": _INDEX,
+        "image_id": ID,
+        "file_name": _TEXT,
+        "width": _REAL,
+        "height": _REAL,
+        "evaluated": _FLAG,
+    },
+    "study.image_axes": {"image_index": _INDEX, "axes": AXES},
+    "study.classes": {"class_index": _INDEX, **_CLASS, "evaluated": _FLAG, "shape": SHAPE},
+    "study.objects": {
+        "object_index": _INDEX,
+        "object_id": ID,
+        "image_index": _INDEX,
+        "class_index": _INDEX,
+        "area": _REAL,
+        "iscrowd": _FLAG,
+        "ignore": _FLAG,
+        "shape": SHAPE,
+    },
+    "study.matches": {
+        "run": pa.dictionary(pa.int8(), _TEXT),
+        "detection": _INDEX,
+        "image_index": _INDEX,
+        "class_index": _INDEX,
+        "score": _REAL,
+        "rank": _INDEX,
+        "areas": pa.uint8(),
+        "object_index": _INDEX,
+        "iou": _REAL,
+        "lanes": LANES,
+    },
+}
+
+
+def make_table(kind: str, columns: Mapping[str, Any], **metadata: str | None) -> pa.Table:
+    """A table of a declared schema. A variable part is given as a mapping of its columns."""
+    arrays: dict[str, pa.Array] = {}
+    for name, declared in SCHEMAS[kind].items():
+        if isinstance(declared, str) and declared in _VARIABLE:
+            for part, values in columns.get(name, {}).items():
+                arrays[part] = _column(values, _VARIABLE[declared])
+        else:
+            arrays[name] = _column(columns[name], None if declared is ID else declared)
+    stamped = {"schema_version": "1", "table": kind, **metadata}
+    return pa.table(
+        arrays, metadata={f"vernier.{k}": v for k, v in stamped.items() if v is not None}
+    )
+
+
+def table_from_rows(
+    kind: str, rows: list[dict[str, Any]], parts: Mapping[str, list[str]], **metadata: str | None
+) -> pa.Table:
+    """`make_table` from flat rows. `parts` names the columns of each variable part."""
+    columns = {
+        name: {part: [row.get(part) for row in rows] for part in parts[name]}
+        if name in parts
+        else [row.get(name) for row in rows]
+        for name in SCHEMAS[kind]
+    }
+    return make_table(kind, columns, **metadata)
+
+
+def _column(values: Any, arrow_type: pa.DataType | None) -> pa.Array:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values if arrow_type is None else values.cast(arrow_type)
+    if arrow_type == _REAL:
+        numbers = np.ascontiguousarray(values, np.float64)
+        return from_numpy(numbers, valid=~np.isnan(numbers))
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iub" and arrow_type is not None:
+        return from_numpy(values.astype(numpy_dtype(arrow_type), copy=False))
+    return pa.array(values, arrow_type)
+
+
+def settings_metadata(settings: Settings) -> dict[str, str]:
+    fields = settings.options.items()
+    return {name: value if isinstance(value, str) else json.dumps(value) for name, value in fields}
+
+
+def metadata_of(table: pa.Table | pa.RecordBatch | pa.Schema) -> dict[str, str]:
+    """Our metadata, without the `vernier.` before each key."""
+    stored = getattr(table, "schema", table).metadata or {}
+    prefix = b"vernier."
+    return {
+        key.removeprefix(prefix).decode(): value.decode(errors="replace")
+        for key, value in stored.items()
+        if key.startswith(prefix)
+    }
+
+
+def axes_of(table: pa.Table) -> list[str]:
+    """The names of a table's variable text columns."""
+    declared = SCHEMAS[metadata_of(table)["table"]]
+    fixed = {name for name, kind in declared.items() if not isinstance(kind, str) or kind is ID}
+    return [field.name for field in table.schema if field.name not in fixed and field.type == _TEXT]
+
+
+def value_order(value: str) -> tuple[bool, str]:
+    """A sort key for an axis's values: byte order, with the unassigned last."""
+    return value == UNASSIGNED, value

@@ -1,0 +1,51 @@
+"""Everything besides the data that decides a metric's value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.metrics import Metric, rounded
+from vernier_arrow.core.text import as_list, listed
+
+
+@dataclass(frozen=True)
+class Settings:
+    iou_type: str
+    iou_thresholds: tuple[float, ...]
+    max_dets: tuple[int, ...]
+    use_cats: bool
+    metrics: tuple[Metric, ...] = field(compare=False, repr=False)  # the protocol's summary lines
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments from which `make_settings` makes these again."""
+        names = ("iou_type", "iou_thresholds", "max_dets", "use_cats")
+        return {name: getattr(self, name) for name in names}
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(metric.name for metric in self.metrics)
+
+    @cached_property
+    def _rounded_thresholds(self) -> tuple[float, ...]:
+        return rounded(self.iou_thresholds)
+
+    def threshold_rows(self, metric: Metric) -> slice:
+        """Which thresholds a metric averages: all, one, or none if its own was not evaluated."""
+        if metric.threshold is None:
+            return slice(None)
+        known = self._rounded_thresholds
+        if metric.threshold not in known:
+            return slice(0)
+        return slice(known.index(metric.threshold), known.index(metric.threshold) + 1)
+
+    def select(self, names: str | Sequence[str] | None) -> list[Metric]:
+        """Metrics by alias or canonical name. The default is the summary's first line."""
+        known = {name: m for m in self.metrics for name in (m.canonical, m.name)}
+        wanted = as_list(names) or [self.names[0]]
+        for name in wanted:
+            if name not in known:
+                raise UsageError(f"unknown metric {name!r}. Choose from {listed(self.names, 20)}.")
+        return list(dict.fromkeys(known[name] for name in wanted))

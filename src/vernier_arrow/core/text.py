@@ -1,0 +1,60 @@
+"""Labels as people type them, and words for messages."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_WHOLE = re.compile(r"(0|-?[1-9]\d{0,18})(?:[.,]0{1,2})?")
+
+
+def plain_name(name: object) -> str:
+    """`Image ID`, `imageId` and `image_id` alike."""
+    return re.sub(r"[\W_]+", "", str(name)).lower()
+
+
+def folded(text: str) -> str:
+    """Equal for labels that differ only in letter case or in how their characters are encoded."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def cell_text(value: object) -> str | None:
+    """A cell as text: 3.0 is `3`, as a spreadsheet shows it, and True is `true`."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return None if value is None else str(value).encode(errors="replace").decode()
+
+
+def whole_number(text: str) -> int | None:
+    """The integer that a text spells in the ordinary way. `007` is a name, not a number."""
+    found = _WHOLE.fullmatch(text)
+    return int(found[1]) if found and abs(int(found[1])) < 2**63 else None
+
+
+def as_list(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names or ()))
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a label cannot drive the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, for a message."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return (", ".join(texts[:most]) + rest) or "none"
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 image`, `2,000 images`."""
+    ending = "" if number == 1 else "es" if noun.endswith(("s", "x")) else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."

@@ -1,0 +1,88 @@
+"""The ground truth in its canonical form, whatever it was read from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from vernier_arrow.core.arrays import Array, stable_order
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.inputs import Subset
+from vernier_arrow.core.settings import Settings
+from vernier_arrow.core.text import listed
+from vernier_arrow.core.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """One element per object."""
+
+    ids: Array
+    image: Array
+    category: Array
+    area: Array  # NaN if the size in pixels is unknown
+    crowd: Array
+    ignore: Array
+    shapes: dict[str, Any]  # "bbox", "mask", "keypoints": those that the IoU type needs
+
+    def __getitem__(self, rows: Array) -> "Annotations":
+        columns = {name: values[rows] for name, values in vars(self).items() if name != "shapes"}
+        return Annotations(**columns, shapes={k: v[rows] for k, v in self.shapes.items()})
+
+    def in_cell_order(self, n_classes: int) -> "Annotations":
+        return self[stable_order(self.image.astype(np.int64) * n_classes + self.category)]
+
+
+@dataclass(frozen=True)
+class Truth:
+    settings: Settings
+    images: Vocabulary
+    classes: Vocabulary
+    sizes: Array  # (images, 2): width and height, NaN where unknown
+    annotations: Annotations  # of the evaluated images and classes, in cell order
+    sigmas: Array | None  # (classes, k), for keypoints
+
+    @property
+    def in_fractions(self) -> bool:
+        return bool(np.isnan(self.annotations.area[:1]).any())
+
+    def select(self, image_subset: Subset | None, class_subset: Subset | None) -> Self:
+        """Evaluate only these, by id or name. The rest stay known, so as not to be errors."""
+        if image_subset is None and class_subset is None:
+            return self
+        images = chosen(image_subset, self.images, "image")
+        classes = chosen(class_subset, self.classes, "category")
+        image_order, class_order = (np.argsort(~kept, kind="stable") for kept in (images, classes))
+        own = self.annotations
+        own = own[np.flatnonzero(images[own.image] & classes[own.category])]
+        image, category = np.argsort(image_order)[own.image], np.argsort(class_order)[own.category]
+        return type(self)(
+            self.settings,
+            self.images.reordered(image_order, int(images.sum())),
+            self.classes.reordered(class_order, int(classes.sum())),
+            self.sizes[image_order],
+            replace(own, image=image.astype(np.int32), category=category.astype(np.int32)),
+            None if self.sigmas is None else self.sigmas[class_order],
+        )
+
+
+def chosen(references: Subset | None, known: Vocabulary, what: str) -> Array:
+    if references is None:
+        return np.ones(len(known), bool)
+    is_one = isinstance(references, str) or not isinstance(references, Iterable)
+    items = (
+        np.ravel(references).tolist() if is_one or hasattr(references, "ndim") else list(references)
+    )
+    if not items:
+        raise UsageError(f"the {what} subset is empty. Name at least one, or leave the option out.")
+    texts = np.array([str(item).strip() for item in items], object)
+    first, second = known.readings(texts)
+    index = np.where((found := first(texts)) >= 0, found, second(texts))
+    if (index < 0).any():
+        raise InputError(
+            f"the truth has no single {what} {listed(texts[index < 0])}. Use its ids or names."
+        )
+    mask = np.zeros(len(known), bool)
+    mask[index] = True
+    return mask

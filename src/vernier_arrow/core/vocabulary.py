@@ -1,0 +1,139 @@
+"""The truth's images or classes, and how a user's reference to one is resolved."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import id_array
+from vernier_arrow.core.text import folded, whole_number
+
+UNKNOWN, AMBIGUOUS = -1, -2
+_EXTENSION = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|jp2|p[pg]m|heic|dng|dcm|txt)$", re.I)
+_LARGEST_LOOKUP = 1 << 23
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Entries by dense index: those to be evaluated first, in ascending order of id."""
+
+    ids: Array  # int64, or Python strings
+    names: Sequence[str | None]  # file names or class names
+    n_evaluated: int
+    of_files: bool
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def id_array(self) -> pa.Array:
+        return id_array(self.ids)
+
+    def reordered(self, order: Array, n_evaluated: int) -> "Vocabulary":
+        names = [self.names[index] for index in order.tolist()]
+        return Vocabulary(self.ids[order], names, n_evaluated, self.of_files)
+
+    def resolve(self, references: Array, prefer_names: bool = False) -> Array:
+        """Indices, reading the references all as ids or all as names, whichever knows more."""
+        readings = self.readings(references, prefer_names)
+        first = readings[0](references)
+        if first.min(initial=0) >= 0 or (not self.of_files and references.dtype != object):
+            return first
+        second = readings[1](references)
+        return second if (second != UNKNOWN).sum() > (first != UNKNOWN).sum() else first
+
+    def readings(
+        self, references: Array, prefer_names: bool = False
+    ) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+        """By id and by name, the likelier first. Beside integer ids, `0001` is a file's stem."""
+        if self.of_files and references.dtype == object and self.ids.dtype != object:
+            prefer_names |= any(text != _without_zeros(text) for text in set(references.tolist()))
+        return (self.by_name, self.by_id) if prefer_names else (self.by_id, self.by_name)
+
+    def by_id(self, references: Array) -> Array:
+        if references.dtype == object or self.ids.dtype == object or not len(self):
+            return _each_distinct(references, self._ids, _id_spellings)
+        low, high = int(self.ids.min()), int(self.ids.max())
+        if low >= 0 and high < _LARGEST_LOOKUP and references.min(initial=0) >= 0:
+            return self._lookup.take(references, mode="clip")
+        order = np.argsort(self.ids).astype(np.int32)
+        index = order.take(np.searchsorted(self.ids, references, sorter=order), mode="clip")
+        return np.where(self.ids[index] == references, index, np.int32(UNKNOWN))
+
+    def by_name(self, references: Array) -> Array:
+        return _each_distinct(references, self._names, self._name_spellings)
+
+    @cached_property
+    def ids_as_stems(self) -> Array | None:
+        """For each image, the one whose file is named like its id; None if never another."""
+        if self.ids.dtype == object:
+            return None
+        named = self.by_name(self.ids)
+        return named if ((named >= 0) & (named != np.arange(len(self)))).any() else None
+
+    @cached_property
+    def _lookup(self) -> Array:
+        lookup = np.full(int(self.ids.max()) + 2, UNKNOWN, np.int32)
+        lookup[self.ids] = np.arange(len(self))
+        return lookup
+
+    @cached_property
+    def _ids(self) -> list[dict[str, int]]:
+        return _index(_id_spellings(str(each)) for each in self.ids.tolist())
+
+    @cached_property
+    def _names(self) -> list[dict[str, int]]:
+        return _index(self._name_spellings(name) if name else [] for name in self.names)
+
+    def _name_spellings(self, name: str) -> list[str]:
+        if not self.of_files:
+            return [name, folded(name), re.sub("[_-]", " ", folded(name))]
+        path = name.replace("\\", "/")
+        base = path.rpartition("/")[2]
+        stem = _EXTENSION.sub("", base)
+        return [path, base, stem, folded(_without_zeros(stem))]
+
+
+def _without_zeros(text: str) -> str:
+    return (text.lstrip("0") or "0") if text.isdigit() else text
+
+
+def _id_spellings(text: str) -> list[str]:
+    number = whole_number(text)
+    return [text, _without_zeros(text) if number is None else str(number)]
+
+
+def _index(spellings: Iterable[list[str]]) -> list[dict[str, int]]:
+    """For each spelling, from the most exact to the loosest, the entry that it stands for."""
+    levels: list[dict[str, int]] = [{}, {}, {}, {}]
+    for entry, own in enumerate(spellings):
+        for level, spelling in zip(levels, own, strict=False):
+            level[spelling] = AMBIGUOUS if spelling in level else entry
+    return levels
+
+
+def distinct(references: Array) -> tuple[list[object], Array]:
+    """The different references, and which of them each element is."""
+    if references.dtype != object:
+        values, which = np.unique(references, return_inverse=True)
+        return values.tolist(), which
+    numbers: dict[object, int] = {}
+    which = np.array([numbers.setdefault(each, len(numbers)) for each in references.tolist()], int)
+    return list(numbers), which
+
+
+def _each_distinct(
+    references: Array, levels: list[dict[str, int]], spell: Callable[[str], list[str]]
+) -> Array:
+    def look_up(reference: object) -> int:
+        if (exact := levels[0].get(str(reference))) is not None:
+            return exact
+        spellings = zip(levels, spell(str(reference)), strict=False)
+        return next((level[text] for level, text in spellings if text in level), UNKNOWN)
+
+    values, which = distinct(references)
+    return np.array([look_up(value) for value in values], np.int32)[which]

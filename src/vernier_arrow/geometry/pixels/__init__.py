@@ -1,0 +1,1 @@
+"""Masks as runs of pixels, made from polygons or run lengths. No image is ever built."""

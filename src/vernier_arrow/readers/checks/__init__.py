@@ -1,0 +1,1 @@
+"""Whether canonical tables evidently mean something else than they say."""

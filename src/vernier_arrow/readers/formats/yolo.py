@@ -1,0 +1,44 @@
+"""A folder of YOLO text files: `<stem>.txt`, with lines of `class cx cy w h confidence`."""
+
+from pathlib import Path
+
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.storage.files import File
+
+_COLUMNS = ("category_id", "cx", "cy", "w", "h", "score")
+_NOT_IMAGES = ("classes.txt", "labels.txt")
+
+
+def label_files(folder: Path) -> list[Path]:
+    files = (path for path in folder.iterdir() if path.suffix.lower() == ".txt")
+    return sorted(p for p in files if p.name not in _NOT_IMAGES and not p.name.startswith("."))
+
+
+def read_yolo(folder: Path) -> Records:
+    try:
+        if not label_files(folder) and (folder / "labels").is_dir():
+            folder /= "labels"
+        paths = label_files(folder)
+        if not paths and any(folder.iterdir()):
+            raise InputError(f"{folder} holds no YOLO .txt files. Pass a file of detections.")
+        files = [File(path) for path in paths if path.read_bytes().strip()]
+    except OSError as error:
+        raise File(folder).unreadable(error) from None
+    places, rows = [], []
+    for file in files:
+        for number, line in enumerate(file.text.splitlines(), 1):
+            cells = line.split()
+            if cells and len(cells) != len(_COLUMNS):
+                raise InputError(
+                    f"{file}, line {number}: {len(cells)} values, where a detection is `class cx "
+                    "cy w h score`. If the score is missing, predict with save_conf=True."
+                )
+            if cells:
+                places.append((file.path, number))
+                rows.append(cells)
+    columns = {name: [row[n] for row in rows].copy for n, name in enumerate(_COLUMNS)}
+    columns["file_name"] = [path.stem for path, _ in places].copy
+    return Records(
+        str(folder), len(rows), columns, lambda row: f"{places[row][0].name} line {places[row][1]}"
+    )

@@ -1,0 +1,166 @@
+"""Any mix of evaluation results, recognised by protocol and not by class."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.metrics import Metric
+from vernier_arrow.core.slices import WHOLE
+from vernier_arrow.core.text import brief, cell_text
+from vernier_arrow.readers.results.envelopes import MARKS, open_document, read_envelope
+from vernier_arrow.readers.results.metric_tables import table_results
+from vernier_arrow.readers.results.run_results import Row, RunResult, implied_conditions, line_names
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import as_table, open_records
+from vernier_arrow.storage.files import File, is_path, split_extension
+
+_SUMMARY_LINE = re.compile(r"\((A[PR])\) @\[ IoU=(\S+) *\| area= *(\w+) \| maxDets= *(\d+)")
+
+
+def expand(pattern: Any) -> list[str]:
+    """The file of this name, else the files that it matches as a glob."""
+    path = os.path.expanduser(pattern)  # noqa: PTH111
+    if not glob.has_magic(path) or os.path.lexists(path):
+        return [path]
+    if matches := sorted(glob.glob(path, recursive=True)):  # noqa: PTH207
+        return matches
+    raise UsageError(f"no file matches {path}. Check the pattern.")
+
+
+def read_results(results: Any, with_slices: bool, findings: list[Finding]) -> list[RunResult]:
+    runs, seen = [], set()
+    for index, (label, given) in enumerate(_labelled(results)):
+        if not is_path(given):
+            names: tuple[str, ...] = (f"result_{index}",)
+            found = _of_object(given, f"result {index if label is None else label}", with_slices)
+        else:
+            file = File.at(given)
+            if (identity := (label, file.identity)) in seen:
+                continue
+            seen.add(identity)
+            names = split_extension(file.path.name)[0], file.path.name, *_path_keys(file)
+            found = _of_file(file, with_slices)
+            if not found:
+                findings.append(
+                    Finding(
+                        "skipped-files",
+                        f"{file} is a manifest or an aggregate, not a run, and is skipped.",
+                    )
+                )
+        if label is not None and len(found) > 1:
+            raise InputError(f"{found[0].source} holds several runs. Pass it without a label.")
+        for run in found:
+            runs.append(run._replace(labels=(label,) if label is not None else run.labels or names))
+    if not runs:
+        raise InputError("there are no results. Pass at least one.")
+    return _settle_whole_columns(runs)
+
+
+def _settle_whole_columns(runs: list[RunResult]) -> list[RunResult]:
+    """A column of whole numbers, such as a `pq` of 0, is a metric if it is one in another run."""
+    if not any(run.whole_columns for run in runs):
+        return runs
+    known = {name for run in runs for name in run.rows[0].stats if name not in run.whole_columns}
+    settled = []
+    for run in runs:
+        others = run.whole_columns - known
+        rows = [
+            row._replace(stats={k: v for k, v in row.stats.items() if k not in others})
+            for row in run.rows
+        ]
+        if not rows[0].stats:
+            raise InputError(f"{run.source} has no metrics. Give a float column for each.")
+        settled.append(run._replace(rows=rows))
+    return settled
+
+
+def _path_keys(file: File) -> tuple[str, str]:
+    return split_extension(str(file))[0], str(file)
+
+
+def _labelled(results: Any) -> Iterator[tuple[str | None, Any]]:
+    if isinstance(results, Mapping) and not any(mark in results for mark in MARKS):
+        yield from ((cell_text(label), given) for label, given in results.items())
+        return
+    is_one = is_path(results) or isinstance(results, Mapping) or _is_arrow(results)
+    for given in [results] if is_one or not isinstance(results, Iterable) else results:
+        yield from ((None, each) for each in (expand(given) if is_path(given) else [given]))
+
+
+def _is_arrow(given: Any) -> bool:
+    return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
+
+
+def _of_file(file: File, with_slices: bool) -> list[RunResult]:
+    if file.kind == "json":
+        document = open_document(file)
+        if isinstance(document, dict) and {"aggregate_version", "manifest_version"} & {*document}:
+            return []
+        return [read_envelope(document, str(file), with_slices)]
+    records = open_records(file, "", ("axis", "ap", "run", "label", "key"))
+    return [] if records.find("n_runs", "key") else table_results(records)
+
+
+def holds_a_run(path: Any) -> bool:
+    return bool(_of_file(File.at(path), with_slices=False))
+
+
+def _of_object(given: Any, source: str, with_slices: bool) -> list[RunResult]:
+    if isinstance(given, Mapping):
+        return [read_envelope(given, source, with_slices)]
+    if _is_arrow(given):
+        return table_results(_records(given, source))
+    summary = getattr(given, "summary", given)
+    if (callable(summary) or summary is given) and hasattr(given, "slices"):
+        return table_results(_records(given.slices, source))  # ours: its table has the overall row
+    stats, names = _of_summary(summary, source)
+    rows = [Row(WHOLE, None, stats)]
+    if with_slices and (slices := _slices_of(given)) is not None:
+        (sliced,) = table_results(_records(slices, source), names)
+        rows += sliced.rows
+    return [RunResult(source, (), implied_conditions(tuple(stats)), rows)]
+
+
+def _slices_of(result: Any) -> Any:
+    try:
+        return result.slices
+    except (AttributeError, RuntimeError):  # vernier's, if it was given no manifest
+        return None
+
+
+def _records(given: Any, source: str) -> Records:
+    table = as_table(given, source)
+    if table is None:
+        raise _unknown(given, source)
+    # Under polars 2, vernier's frames are a single struct column.
+    if table.num_columns == 1 and pa.types.is_struct(kind := table.schema.types[0]):
+        table = pa.table(table.column(0).flatten(), [child.name for child in kind])
+        table = table.replace_schema_metadata({"vernier.table": "slices"})
+    return Records.from_table(table, source)
+
+
+def _of_summary(summary: Any, source: str) -> tuple[dict[str, float | None], list[str]]:
+    """One of vernier's summaries, and the name of each of its lines if it has any."""
+    if hasattr(summary, "pretty_lines") and hasattr(summary, "stats"):
+        parts = _SUMMARY_LINE.findall("\n".join(summary.pretty_lines()))
+        lines, values = (
+            tuple((k, t, area, int(cap)) for k, t, area, cap in parts),
+            list(summary.stats),
+        )
+        if lines and len(lines) == len(values):
+            stats = {name: values[number] for name, number in line_names(lines)}
+            return stats, [Metric(*line).name for line in lines]
+    elif hasattr(summary, "pq") or hasattr(summary, "miou"):
+        public = {name: getattr(summary, name) for name in dir(summary) if name[0] != "_"}
+        return {name: value for name, value in public.items() if isinstance(value, float)}, []
+    raise _unknown(summary, source)
+
+
+def _unknown(given: Any, source: str) -> InputError:
+    return InputError(f"{source} is {brief(given)}. Pass a result, a table, a dict or a path.")

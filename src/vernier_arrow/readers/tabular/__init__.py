@@ -1,0 +1,1 @@
+"""Any container of rows (JSON, CSV, Parquet, a frame) as named columns."""

@@ -1,0 +1,176 @@
+"""Records: any input as named columns, each converted only if it is needed."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core import limits
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import from_numpy, is_list
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.schemas import UNASSIGNED
+from vernier_arrow.core.text import brief, cell_text, counted, plain_name
+from vernier_arrow.storage.files import too_deep
+
+Values = Any  # a pyarrow array, or a list of Python objects
+
+
+def as_label(cell: str | None) -> str:
+    """An axis's value. Spellings that no reader could tell apart are one."""
+    return unicodedata.normalize("NFC", cell).replace("\xa0", " ") if cell else UNASSIGNED
+
+
+def _record_number(row: int) -> str:
+    return f"record {row + 1:,}"
+
+
+@dataclass(frozen=True)
+class Records:
+    name: str
+    length: int
+    columns: Mapping[str, Callable[[], Values]]
+    locate: Callable[[int], str] = _record_number
+    metadata: Mapping[bytes, bytes] = field(default_factory=dict)
+    typed_by_hand: bool = False  # a CSV file or a workbook: every cell is text
+    semicolons: bool = False  # saved where a point may separate thousands
+
+    @classmethod
+    def from_table(cls, table: pa.Table, name: str) -> "Records":
+        names = table.schema.names
+        if len(set(names)) < len(names):
+            raise InputError(f"{name} has two columns of the same name. Rename or remove one.")
+        columns = {column: partial(_single_array, table[column]) for column in names}
+        return cls(name, len(table), columns, metadata=table.schema.metadata or {})
+
+    @classmethod
+    def from_rows(
+        cls, rows: Sequence[Any], name: str, locate: Callable[[int], str] = _record_number
+    ) -> "Records":
+        if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+            row = next(n for n, each in enumerate(rows) if not isinstance(each, Mapping))
+            raise InputError(
+                f"{name}, {locate(row)}: expected an object with named fields, "
+                f"not {brief(rows[row])}."
+            )
+        keys = dict.fromkeys(chain.from_iterable(rows))
+        return cls(name, len(rows), {str(k): partial(_field, rows, k) for k in keys}, locate)
+
+    def find(self, *spellings: str) -> str | None:
+        """The column of the first spelling present, whatever its case and punctuation."""
+        for spelling in spellings:
+            found = [name for name in self.columns if plain_name(name) == plain_name(spelling)]
+            if len(found) > 1:
+                raise InputError(f"{self.name} has both {found[0]!r} and {found[1]!r}. Keep one.")
+            if found:
+                return found[0]
+        return None
+
+    def require(self, what: str, spellings: Sequence[str]) -> str:
+        found = self.find(*spellings)
+        if found is None:
+            raise self.lacks(what, f"Add a field named {spellings[0]!r}.")
+        return found
+
+    def lacks(self, what: str, fix: str) -> InputError:
+        present = ", ".join(map(brief, list(self.columns)[:12])) or "none"
+        return InputError(f"{self.name} has no {what} (its fields: {present}). {fix}")
+
+    def array(self, column: str) -> pa.Array:
+        """A column as Arrow. Where Python values are of mixed types, all become text."""
+        values = self.columns[column]()
+        if isinstance(values, pa.Array):
+            return values
+        try:
+            return pa.array(values)
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
+            texts = [_as_text(value, f"{self.name}, field {column!r}") for value in values]
+        try:
+            return pa.array(texts)
+        except (pa.ArrowException, TypeError, ValueError):
+            kinds = [type(text) for text in texts]
+            usual = max(set(kinds) - {type(None)}, key=kinds.count)
+            odd = next((n for n, k in enumerate(kinds) if k not in (usual, type(None))), None)
+            where = self.name if odd is None else f"{self.name}, {self.locate(odd)}"
+            raise InputError(
+                f"{where}: {column} has another form than in other records. Give all the same form."
+            ) from None
+
+    def take(self, rows: Array) -> "Records":
+        def taken(load: Callable[[], Values]) -> Values:
+            values = load()
+            if isinstance(values, pa.Array):
+                return values.take(from_numpy(rows))
+            return [values[row] for row in rows.tolist()]
+
+        columns = {name: partial(taken, load) for name, load in self.columns.items()}
+        return replace(
+            self, length=len(rows), columns=columns, locate=lambda row: self.locate(int(rows[row]))
+        )
+
+    def without(self, names: Iterable[str | None]) -> "Records":
+        gone = set(names)
+        return replace(self, columns={k: v for k, v in self.columns.items() if k not in gone})
+
+    def with_columns(self, columns: Mapping[str, Values]) -> "Records":
+        added = {name: partial(_itself, values) for name, values in columns.items()}
+        return replace(self, columns={**self.columns, **added})
+
+    def error(self, row: int, problem: str, others: int = 0) -> InputError:
+        more = f" (and {counted(others, 'more record')})" if others else ""
+        return InputError(f"{self.name}, {self.locate(row)}{more}: {problem}")
+
+    def refuse(self, bad: Array | np.bool_, problem: str | Callable[[int], str]) -> None:
+        """Raise an error that names the first bad record and counts the rest, if there is one."""
+        if bad.any():
+            row = int(np.argmax(bad))
+            text = problem if isinstance(problem, str) else problem(row)
+            raise self.error(row, text, int(bad.sum()) - 1)
+
+
+def _itself(values: Values) -> Values:
+    return values
+
+
+def _field(rows: Sequence[Mapping[Any, Any]], key: Any) -> list[Any]:
+    return [row.get(key) for row in rows]
+
+
+def _single_array(column: pa.ChunkedArray) -> pa.Array:
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary.cast(_plain_type(array.type.value_type)).take(array.indices)
+    plain = _plain_type(array.type)
+    return array if plain == array.type else array.cast(plain)
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    """Without the view and dictionary types that frames use and pyarrow cannot compute on."""
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        return pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary()
+    if pa.types.is_dictionary(kind):
+        return _plain_type(kind.value_type)
+    if pa.types.is_struct(kind):
+        return pa.struct([child.with_type(_plain_type(child.type)) for child in kind])
+    if is_list(kind) and _plain_type(kind.value_type) != kind.value_type:
+        return pa.large_list(_plain_type(kind.value_type))
+    return kind
+
+
+def _as_text(value: Any, where: str, depth: int = 0) -> Any:
+    if depth > limits.NESTING:
+        raise too_deep(where)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_as_text(item, where, depth + 1) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): _as_text(item, where, depth + 1) for key, item in value.items()}
+    return cell_text(value)

@@ -1,0 +1,182 @@
+"""A column's values as numbers, ids, flags or text, however they were typed."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrays import Array, owners
+from vernier_arrow.core.arrow import (
+    flatten,
+    is_list,
+    is_null,
+    is_numeric,
+    is_text,
+    to_numpy,
+)
+from vernier_arrow.core.text import brief, cell_text, whole_number
+from vernier_arrow.readers.tabular.records import Records
+
+_BLANKS = frozenset({"", "null", "none", "na", "n/a", "-", "–"})
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
+_POINTED_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?")
+_FRACTIONAL = re.compile(r"-?\d+\.\d+")
+
+
+def texts(records: Records, column: str) -> list[str | None]:
+    """Cells as trimmed text; None where blank."""
+    values = records.columns[column]()
+    if isinstance(values, pa.Array) and pa.types.is_integer(values.type):
+        values = values.cast(pa.string())
+    if isinstance(values, pa.Array) and is_text(values.type):
+        return [(cell and cell.strip()) or None for cell in values.to_pylist()]
+    cells = values.to_pylist() if isinstance(values, pa.Array) else values
+    nested = np.array([isinstance(cell, list | dict) for cell in cells], bool)
+    records.refuse(nested, lambda row: f"{column} is {brief(cells[row])}. Give a single value.")
+    return [None if cell != cell else (cell_text(cell) or "").strip() or None for cell in cells]
+
+
+def numbers(records: Records, column: str) -> Array:
+    """float64, with NaN for a blank."""
+    return _as_numbers(records.array(column), records, column)
+
+
+def finite_numbers(records: Records, column: str) -> Array:
+    array = records.array(column)
+    values = _as_numbers(array, records, column)
+    if not np.isfinite(values).all():
+        records.refuse(is_null(array), f"{column} is missing. Give every record one.")
+        records.refuse(~np.isfinite(values), lambda row: not_finite(column, values[row]))
+    return values
+
+
+def not_finite(column: str, value: Array) -> str:
+    shown = str(value.tolist()).replace("nan", "NaN")
+    return f"{column} is {shown}. Every number must be present and finite."
+
+
+def _as_numbers(array: pa.Array, records: Records, column: str) -> Array:
+    if is_numeric(array.type):
+        return to_numpy(array).astype(np.float64, copy=False)
+    if is_text(array.type) or pa.types.is_decimal(array.type):
+        if records.semicolons:
+            _refuse_grouping_points([cell or "" for cell in array.to_pylist()], records, column)
+        try:
+            return to_numpy(array.cast(pa.string()).cast(pa.float64()))
+        except pa.ArrowInvalid:
+            return _typed_numbers(array.to_pylist(), records, column)
+    records.refuse(~is_null(array), lambda row: _not_a_number(column, array[row].as_py()))
+    return np.full(len(array), np.nan)
+
+
+def _refuse_grouping_points(cells: list[str], records: Records, column: str) -> None:
+    """Beside `916`, a column whose points all come before three digits may mean 13916 by 13.916."""
+    pointed = [cell for cell in cells if "." in cell]
+    if len(pointed) < sum(map(bool, cells)) and all(map(_POINTED_THOUSANDS.fullmatch, pointed)):
+        records.refuse(
+            np.array(["." in cell for cell in cells]),
+            lambda row: (
+                f"{column} is {cells[row]!r}, where the point may separate thousands. Save "
+                "numbers without separators, or with commas between the columns."
+            ),
+        )
+
+
+def _not_a_number(column: str, value: object) -> str:
+    return f"{column} is {brief(value)}. Write a plain number, such as 1234.5."
+
+
+def _typed_numbers(cells: list[str | None], records: Records, column: str) -> Array:
+    """Numbers with stray spaces, a percent sign, or a comma that can only be a decimal mark."""
+    trimmed = [(cell or "").strip().replace("−", "-") for cell in cells]
+    with_comma = [text for text in trimmed if "," in text]
+    has_point = any("." in text for text in trimmed)
+    decimal_comma = not has_point and not all(map(_THOUSANDS.fullmatch, with_comma))
+    values = np.full(len(cells), np.nan)
+    for row, text in enumerate(trimmed):
+        if text.lower() in _BLANKS:
+            continue
+        digits = text.replace(",", ".") if decimal_comma else text
+        try:
+            values[row] = float(digits[:-1].strip() + "e-2" if digits.endswith("%") else digits)
+        except ValueError:
+            raise records.error(row, _not_a_number(column, cells[row])) from None
+    return values
+
+
+def number_lists(records: Records, column: str, array: pa.Array) -> tuple[Array, Array]:
+    """Each record's numbers, end to end, and their offsets. Inner lists are run together."""
+    if is_text(array.type):
+        array = pa.array([_split_numbers(cell) for cell in array.to_pylist()])
+    if not is_list(array.type):
+        records.refuse(
+            ~is_null(array), lambda row: f"{column} is {brief(array[row].as_py())}. Give a list."
+        )
+        return np.zeros(0), np.zeros(len(array) + 1, np.int64)
+    elements, offsets = flatten(array)
+    if is_list(elements.type):
+        elements, inner = flatten(elements)
+        offsets = inner[offsets]
+    return _as_numbers(elements, by_element(records, offsets), column), offsets
+
+
+def by_element(records: Records, offsets: Array) -> Records:
+    """The same source, for messages about the elements of its records' lists."""
+    locate: Callable[[int], str] = records.locate
+    return replace(records, locate=lambda at: locate(int(owners(np.diff(offsets))[at])))
+
+
+def _split_numbers(cell: str | None) -> list[str]:
+    return re.findall(r"[^\s,;\[\]()]+", cell or "")
+
+
+def flags(records: Records, column: str | None) -> Array:
+    """Booleans; false where blank, or throughout if there is no such column."""
+    if column is None:
+        return np.zeros(records.length, bool)
+    array = records.array(column)
+    if pa.types.is_integer(array.type) and not array.null_count:
+        values = to_numpy(array)
+        if ((values == 0) | (values == 1)).all():
+            return values.astype(bool)
+    words = [(text or "0").lower() for text in texts(records, column)]
+    words = ["0" if word in _BLANKS else re.sub(r"[.,]0+$", "", word) for word in words]
+    unknown = np.array([word not in _FLAGS for word in words], bool)
+    records.refuse(unknown, lambda row: f"{column} is {words[row]!r}. Write 0 or 1.")
+    return np.array([_FLAGS[word] for word in words], bool)
+
+
+def identifiers(records: Records, column: str, *, may_be_names: bool = False) -> Array:
+    """Ids as int64 if all are whole numbers, however written; otherwise as an array of text."""
+    array = records.array(column)
+    records.refuse(is_null(array), f"{column} is missing. Give every record one.")
+    if not len(array):
+        return np.zeros(0, np.int64)
+    fraction = f"{column} is {{}}, which is not a whole number. Use integers or names as ids."
+    if is_numeric(array.type):
+        values = to_numpy(array)
+        if values.dtype.kind == "f":
+            exact = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+            records.refuse(values != np.floor(values), lambda row: fraction.format(values[row]))
+            records.refuse(
+                np.abs(values) >= exact,
+                f"{column} is too large to be exact as a float. Store ids as integers or text.",
+            )
+        if values.dtype != np.uint64 or values.max() < 2**63:
+            return values.astype(np.int64, copy=False)
+    if not (is_text(array.type) or is_numeric(array.type) or pa.types.is_decimal(array.type)):
+        raise records.error(0, f"{column} is {brief(array[0].as_py())}. Use an integer or a name.")
+
+    encoded = array.cast(pa.large_string()).dictionary_encode()
+    names, which = [t.strip() for t in encoded.dictionary.to_pylist()], to_numpy(encoded.indices)
+    records.refuse(np.array([not name for name in names])[which], f"{column} is blank. Fill it in.")
+    wholes = [whole_number(name) for name in names]
+    if None not in wholes:
+        return np.array(wholes, np.int64)[which]
+    odd = np.array([whole is None for whole in wholes])
+    if not may_be_names and all(_FRACTIONAL.fullmatch(names[n]) for n in np.flatnonzero(odd)):
+        records.refuse(odd[which], lambda row: fraction.format(names[which[row]]))
+    return np.array(names, object)[which]

@@ -1,0 +1,163 @@
+"""A user's file: its kind, its bytes and its JSON, within the stated limits."""
+
+import gzip
+import io
+import json
+import os
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from vernier_arrow.core import limits
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.inputs import PathLike
+
+KINDS = {
+    ".json": "json",
+    ".jsonl": "lines",
+    ".ndjson": "lines",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".txt": "csv",
+    ".xlsx": "xlsx",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".arrow": "arrow",
+    ".arrows": "arrow",
+    ".feather": "arrow",
+    ".ipc": "arrow",
+}
+_PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".npy", ".npz")
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def split_extension(name: str) -> tuple[str, str]:
+    """`fog.json.gz` as `fog` and `.json`."""
+    base = name[:-3] if name.lower().endswith(".gz") else name
+    stem, dot, extension = base.rpartition(".")
+    return (stem, dot + extension.lower()) if stem and "/" not in extension else (base, "")
+
+
+@dataclass(frozen=True)
+class File:
+    """Read at most once, so that a fingerprint and a parse see the same bytes."""
+
+    path: Path
+
+    @classmethod
+    def at(cls, path: "PathLike | File") -> "File":
+        return path if isinstance(path, File) else cls(Path(path).expanduser())
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def kind(self) -> str:
+        extension = split_extension(self.path.name)[1]
+        if extension in _PICKLES:
+            raise InputError(
+                f"{self}: {extension} files are not read, because loading one can run code. "
+                "Save the data as JSON or Parquet."
+            )
+        if extension in (".xls", ".ods"):
+            raise InputError(f"{self}: {extension} files are not read. Save it as .xlsx or CSV.")
+        return KINDS.get(extension, "json")
+
+    @property
+    def identity(self) -> tuple[int, int]:
+        """Equal for two paths to one file."""
+        try:
+            status = self.path.stat()
+        except OSError as error:
+            raise self.unreadable(error) from None
+        return status.st_dev, status.st_ino
+
+    @property
+    def is_gzipped(self) -> bool:
+        return self.path.suffix.lower() == ".gz"
+
+    @cached_property
+    def data(self) -> bytes:
+        try:
+            self._check_size(self.path.stat().st_size, limits.FILE_BYTES)
+            data = self.path.read_bytes()
+            if self.is_gzipped:
+                allowed = max(limits.GZIP_FREE_BYTES, limits.GZIP_RATIO * len(data))
+                allowed = min(allowed, limits.FILE_BYTES)
+                data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(allowed + 1)
+                self._check_size(len(data), allowed)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise self.damaged("gzip", error) from None
+        except OSError as error:
+            raise self.unreadable(error) from None
+        if not data or data.isspace():
+            raise InputError(
+                f"{self} is empty, so it may not have been written completely. "
+                "For a run without detections, write [] to a .json file."
+            )
+        return data
+
+    @property
+    def text(self) -> str:
+        try:
+            return self.data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"{self} is not UTF-8 text (byte {error.start:,}). Save it with UTF-8 encoding."
+            ) from None
+
+    def _check_size(self, size: int, allowed: int) -> None:
+        if size > allowed:
+            raise InputError(
+                f"{self} holds more than {allowed:,} bytes, the limit for a file like it. "
+                "Store the data as Parquet."
+            )
+
+    def unreadable(self, error: OSError) -> InputError:
+        return InputError(f"cannot read {self}: {error.strerror or error}. Check the path.")
+
+    def damaged(self, what: str, error: object) -> InputError:
+        return InputError(
+            f"{self} is not valid {what}; it may be truncated ({error}). Write or copy it again."
+        )
+
+    def json(self, decoder: msgspec.json.Decoder[Any] | None = None) -> Any:
+        """The document, by `decoder` if it is of the usual form and else as plain objects."""
+        try:
+            if decoder is not None:
+                return decoder.decode(self.data)
+        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+            pass
+        return parse_json(self.text, self)
+
+
+def parse_json(text: str, file: File, first_line: int = 1) -> Any:
+    """The standard parser takes the NaN that Python writes, so that its record can be named."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise too_deep(str(file)) from None
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno + first_line - 1:,}, column {error.colno:,}"
+        if error.msg == "Extra data":
+            raise InputError(
+                f"{file}: more follows the JSON document at {where}. "
+                "If it has a record on each line, name it .jsonl."
+            ) from None
+        raise file.damaged("JSON", f"{where}: {error.msg}") from None
+    except ValueError as error:
+        raise file.damaged("JSON", error) from None
+
+
+def too_deep(where: str) -> InputError:
+    return InputError(
+        f"{where}: values are nested deeper than the limit of {limits.NESTING} levels. "
+        "Check that this is the right file."
+    )

@@ -1,0 +1,185 @@
+"""Find the runs under a folder, and what each is a run of."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from vernier_arrow.core.errors import InputError, UsageError, warn
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.inputs import PathLike
+from vernier_arrow.core.metrics import is_ap_or_ar
+from vernier_arrow.core.schemas import table_from_rows
+from vernier_arrow.core.text import as_list, counted, listed
+from vernier_arrow.readers.results.manifests import read_manifest
+from vernier_arrow.storage.files import is_path, split_extension
+from vernier_arrow.study.layout import RESERVED_NAMES
+from vernier_arrow.sweeps.layouts import CLEAN_AXES, Axes, Pattern, by_layout, check_layout
+from vernier_arrow.sweeps.sniffing import Content, content_of, entries
+
+
+@dataclass(frozen=True)
+class FoundRun:
+    name: str
+    file: str  # under the folder of runs
+    path: Path
+    axes: Axes
+
+
+@dataclass(frozen=True)
+class Plan:
+    runs: list[FoundRun]
+    skipped: list[str]
+    unplaced: list[str]  # detections whose axes are unknown
+    absent: dict[str, Axes]  # the manifest's rows without a run, excluded ones included
+    exclude: Sequence[str]
+    other_data: dict[str, Path]  # skipped files that are not excluded, by the name of their run
+
+    def excludes(self, run: str) -> bool:
+        return _is_excluded(run, self.exclude)
+
+    def missing(self, absent: dict[str, Axes]) -> dict[str, Axes]:
+        """Those of some absent rows that leave a hole."""
+        return {key: axes for key, axes in absent.items() if not self.excludes(key)}
+
+    @property
+    def table(self) -> pa.Table:
+        rows = [{**r.axes, "file": r.file, "run": r.name, "status": "run"} for r in self.runs]
+        missing = self.missing(self.absent)
+        rows += [{**axes, "run": key, "status": "missing"} for key, axes in missing.items()]
+        rows += [{"file": file, "status": "cannot be placed"} for file in self.unplaced]
+        rows += [{"file": file, "status": "skipped"} for file in self.skipped]
+        axes = [name for row in rows for name in row if name not in RESERVED_NAMES]
+        return table_from_rows("plan", rows, {"axes": [*dict.fromkeys(axes)]})
+
+    def check(self) -> None:
+        if self.unplaced:
+            raise InputError(
+                f"cannot tell the axes of {counted(len(self.unplaced), 'detection file')}: "
+                f"{listed(self.unplaced)}.",
+                "List them in a {--manifest}, describe the names with a {--pattern} such as "
+                "'{{model}}/{{corruption}}_{{severity}}', or {--exclude} them.",
+            )
+        if not self.runs:
+            raise InputError(f"found no detection files. Skipped: {listed(self.skipped)}.")
+
+
+def find_runs(
+    runs: PathLike,
+    *,
+    manifest: Any = None,
+    pattern: str | None = None,
+    exclude: str | Sequence[str] | None = None,
+) -> pa.Table:
+    """How `sweep` would understand each file under a folder. Nothing is evaluated."""
+    findings: list[Finding] = []
+    plan = make_plan(runs, manifest, pattern, as_list(exclude), [], findings)
+    warn(findings)
+    return plan.table
+
+
+def make_plan(
+    folder: PathLike,
+    manifest: Any,
+    pattern: str | None,
+    exclude: Sequence[str],
+    other_inputs: Iterable[Any],
+    findings: list[Finding],
+) -> Plan:
+    if manifest is not None and pattern is not None:
+        raise UsageError(
+            "the axes are given twice.", "Pass only one of {--manifest} and {--pattern}."
+        )
+    root = Path(folder).expanduser().absolute()
+    inputs = {Path(p).expanduser().resolve() for p in (manifest, *other_inputs) if is_path(p)}
+    paths = {p.relative_to(root).as_posix(): p for p in entries(root) if p.resolve() not in inputs}
+    content = {f: content_of(path) for f, path in paths.items() if not _is_excluded(f, exclude)}
+    # The likeliest first: a file without detections is a failed run only if no other is there.
+    candidates = sorted(filter(content.get, content), key=lambda file: -content[file])
+    names = {file: _run_name(file, paths[file]) for file in candidates}
+
+    absent: dict[str, Axes] = {}
+    if manifest is not None:
+        placed, absent = _by_manifest(manifest, names, content, findings)
+    else:
+        placed = _by_name(names, content, pattern)
+    runs = [FoundRun(names[file], file, paths[file], axes) for file, axes in placed.items()]
+    _check_names(runs)
+    rest = [file for file in paths if file not in placed]
+    unplaced = [file for file in rest if content.get(file) is Content.DETECTIONS]
+    skipped = [file for file in rest if file not in unplaced]
+    other_data = {names[file]: paths[file] for file in skipped if file in names}
+    runs.sort(key=lambda run: run.name)
+    return Plan(runs, skipped, unplaced, absent, exclude, other_data)
+
+
+def _run_name(file: str, path: Path) -> str:
+    return file.removesuffix("/labels") if path.is_dir() else split_extension(file)[0]
+
+
+def _is_excluded(file: str, patterns: Sequence[str]) -> bool:
+    """A pattern may match the whole path, with or without its extension, or any part of it."""
+    forms = (file, split_extension(file)[0], *file.split("/"), *map(str, Path(file).parents[:-1]))
+    return any(fnmatch(form, pattern.rstrip("/")) for pattern in patterns for form in forms)
+
+
+def _by_manifest(
+    source: Any, names: dict[str, str], content: dict[str, Content], findings: list[Finding]
+) -> tuple[dict[str, Axes], dict[str, Axes]]:
+    manifest = read_manifest(source, "result", findings)
+    rows = manifest.rows_by([key.replace("\\", "/").removeprefix("./") for key in manifest.keys])
+    files: dict[str, str] = {}
+    for file, name in names.items():
+        keys = (name, file, name.rpartition("/")[2], file.rpartition("/")[2])
+        key = next((key for key in keys if key in rows), None)
+        if key and files.setdefault(key, file) != file and content[file] is Content.DETECTIONS:
+            raise InputError(
+                f"the key {key!r} of {manifest.records.name} fits both {files[key]} and {file}.",
+                "Give each run's whole path, or leave one out with {--exclude}.",
+            )
+    placed = {file: manifest.row(rows[key]) for key, file in files.items()}
+    return placed, {key: manifest.row(row) for key, row in rows.items() if key not in files}
+
+
+def _by_name(
+    names: dict[str, str], content: dict[str, Content], pattern: str | None
+) -> dict[str, Axes]:
+    if pattern is None:
+        known: dict[str, Any] = by_layout(list(names.values()))
+    else:
+        axes_of = Pattern(pattern).axes_of
+        known = {name: axes_of(name) for name in names.values()}
+    placed: dict[str, Axes] = {}
+    taken: dict[tuple[Any, ...], str] = {}
+    models = set()
+    for file, axes in ((file, known[name]) for file, name in names.items() if known.get(name)):
+        model = tuple(value for axis, value in axes.items() if axis not in CLEAN_AXES)
+        if content[file] is Content.OTHER_DATA and model not in models:
+            continue  # such as logs/fog_3.json
+        models.add(model)
+        if (first := taken.setdefault(tuple(axes.items()), file)) == file:
+            placed[file] = axes
+        elif content[file] is Content.DETECTIONS:
+            raise InputError(
+                f"{first} and {file} both seem to be the run {', '.join(axes.values())}.",
+                "Leave one out with {--exclude}, or tell them apart by {--pattern} or {--manifest}.",
+            )
+    if pattern is None:
+        check_layout({names[f]: a for f, a in placed.items() if content[f] is Content.DETECTIONS})
+    return placed
+
+
+def _check_names(runs: Sequence[FoundRun]) -> None:
+    first: dict[str, FoundRun] = {}
+    for run in runs:
+        if first.setdefault(run.name, run) is not run:
+            raise InputError(
+                f"{first[run.name].file} and {run.file} have one run name.",
+                "Leave one out with {--exclude}.",
+            )
+    axes = {axis for run in runs for axis in run.axes}
+    if taken := sorted(a for a in axes if a.lower() in RESERVED_NAMES or is_ap_or_ar(a)):
+        raise InputError(f"an axis cannot be named {listed(taken)}: a column is. Rename it.")

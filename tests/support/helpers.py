@@ -1,0 +1,116 @@
+"""Small data sets that tests share."""
+
+import json
+import warnings
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+import vernier_arrow as va
+
+N_IMAGES = 40
+CLASS_IDS = (1, 2, 3, 5, 8, 13)
+GRID = ("clean", "fog/1", "fog/2", "snow/1", "snow/2")
+
+
+@contextmanager
+def quietly():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", va.InputWarning)
+        yield
+
+
+def evaluate(gt, detections, **options):
+    reading = ("label", "manifest", "cross", "box_format", "box_units", "class_map", "image_key")
+    per_run = {k: options.pop(k) for k in (*reading, "skip_unknown_images") if k in options}
+    with quietly():
+        return va.Evaluator(gt, **options).evaluate(detections, **per_run)
+
+
+def write_json(path, document):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(document))
+    return path
+
+
+def truth():
+    """Forty images with four objects each, of classes whose ids have gaps."""
+    random = np.random.default_rng(7)
+    annotations = []
+    for number in range(4 * N_IMAGES):
+        width, height = random.integers(12, 150, 2).tolist()
+        box = [int(random.integers(1, 480)), int(random.integers(1, 320)), width, height]
+        annotations.append(
+            {
+                "id": number + 1,
+                "image_id": number // 4 + 1,
+                "category_id": int(random.choice(CLASS_IDS)),
+                "bbox": box,
+                "area": width * height,
+                "iscrowd": 0,
+            }
+        )
+    return {
+        "images": [
+            {"id": n, "file_name": f"street_{n:03}.jpg", "width": 640, "height": 480}
+            for n in range(1, N_IMAGES + 1)
+        ],
+        "categories": [{"id": n, "name": f"class {n}"} for n in CLASS_IDS],
+        "annotations": annotations,
+    }
+
+
+def detections(seed=0, loss=0.1):
+    """The truth's boxes, shifted a little, with a share of them lost and a false one per image."""
+    random = np.random.default_rng(seed)
+    rows = []
+    for own in truth()["annotations"]:
+        x, y, width, height = own["bbox"]
+        place = {"image_id": own["image_id"], "category_id": own["category_id"]}
+        if random.random() >= loss:
+            box = [x + round(width * random.uniform(0, 0.15) * 4) / 4, y, width, height]
+            rows.append(place | {"bbox": box, "score": round(random.uniform(0.3, 1), 6)})
+        if own["id"] % 4 == 0:
+            box = [y, x / 2, height, width]
+            rows.append(place | {"bbox": box, "score": round(random.uniform(0, 0.6), 6)})
+    return rows
+
+
+def image_axes():
+    return {
+        n: {"time": ("day", "night")[n % 2], "weather": ("dry", "rain", "sleet")[n % 3]}
+        for n in range(1, N_IMAGES + 1)
+    }
+
+
+def small_truth(folder):
+    lines = [f"{key},{axes['time']}\n" for key, axes in image_axes().items()]
+    (folder / "images.csv").write_text("key,time\n" + "".join(lines))
+    return write_json(folder / "gt.json", truth())
+
+
+def small_runs(folder, models=("strong", "weak"), grid=GRID):
+    for m, model in enumerate(models):
+        for n, run in enumerate(grid):
+            loss = 0.05 + 0.3 * m + (0 if run == "clean" else 0.08 * int(run[-1]))
+            write_json(folder / "runs" / model / f"{run}.json", detections(100 * m + n, loss))
+    return folder / "runs"
+
+
+def rows_by(table, *keys):
+    rows = table.to_pylist()
+    found = {tuple(row[k] for k in keys) if keys[1:] else row[keys[0]]: row for row in rows}
+    assert len(found) == len(rows)
+    return found
+
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+SWEEP = "sweep", "--gt=gt.json", "--runs=runs", "--out=study", "--slices=images.csv"
+
+
+def contents(folder):
+    return {
+        str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()
+    }

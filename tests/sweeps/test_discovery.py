@@ -1,0 +1,133 @@
+"""How the files under a folder of runs are understood."""
+
+import gzip
+import json
+
+import pytest
+from support.helpers import detections, evaluate, rows_by, small_truth, truth, write_json
+from support.records import write_yolo
+
+import vernier_arrow as va
+from vernier_arrow.sweeps.discovery import make_plan
+
+SOME = detections()[:3]
+
+
+def understood(folder, names, **options):
+    for name in names:
+        write_json(folder / f"{name}.json", SOME)
+    rows = rows_by(va.find_runs(folder, **options), "file")
+    return {name: tuple(rows[f"{name}.json"].values())[2:-1] for name in names}
+
+
+@pytest.mark.parametrize(
+    ("name", "axes"),
+    [
+        ("fog/3/results", ("fog", "3")),
+        ("fog/3", ("fog", "3")),
+        ("weather/fog/3/coco_instances.bbox", ("fog", "3")),
+        ("fog/severity_3/predictions", ("fog", "3")),
+        ("val2017_gaussian_noise_3", ("gaussian_noise", "3")),
+        ("Motion-Blur_s5", ("motion_blur", "5")),
+        ("clean", ("clean", "0")),
+        ("clean/0/results", ("clean", "0")),
+        ("yolo/blur/zoom_blur/1/out", ("yolo", "zoom_blur", "1")),
+        ("fog_1_tuned/snow_2", ("fog_1_tuned", "snow", "2")),
+        ("yolo/coco-c/fog/1", ("yolo", "fog", "1")),
+        ("r50.v2/clean/results", ("r50.v2", "clean", "0")),
+    ],
+)
+def test_layouts(name, axes, tmp_path):
+    assert understood(tmp_path, [name]) == {name: axes}
+
+
+def test_the_bare_name_of_the_split_is_the_clean_run(tmp_path):
+    assert understood(tmp_path, ["val2017", "val2017_fog_1"])["val2017"] == ("clean", "0")
+    nested = understood(tmp_path / "nested", ["val2017/bbox", "val2017_fog_1/bbox"])
+    assert nested["val2017/bbox"] == ("clean", "0")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        (
+            "{model}/{corruption}_{severity}",
+            {"a/heavy_rain_2": ("a", "heavy_rain", "2"), "a/clean": ("a", "clean", "0")},
+        ),
+        (
+            "{model}_{corruption}_{severity}.json",
+            {
+                "r_cnn_shot_noise_2": ("r_cnn", "shot_noise", "2"),
+                "r_cnn_clean": ("r_cnn", "clean", "0"),
+            },
+        ),
+        (
+            "{corruption}/s{severity}/*-{seed}",
+            {"fog/s1/x-7": ("fog", "1", "7"), "clean/y-7": ("clean", "0", "7")},
+        ),
+        (
+            "{model}/{family}/{corruption}/{severity}",
+            {
+                "a/weather/fog/1": ("a", "weather", "fog", "1"),
+                "a/clean": ("a", "clean", "clean", "0"),
+            },
+        ),
+        ("level{severity}/{corruption}", {"level2/fog": ("2", "fog"), "clean": ("0", "clean")}),
+    ],
+)
+def test_patterns(pattern, expected, tmp_path):
+    assert understood(tmp_path, expected, pattern=pattern) == expected
+
+
+def test_a_manifest_gives_any_axes(tmp_path):
+    manifest = {"a/one": {"lens": "x"}, "two.json": {"lens": "y"}}
+    assert understood(tmp_path, ["a/one", "b/two"], manifest=manifest) == {
+        "a/one": ("x",),
+        "b/two": ("y",),
+    }
+
+
+def test_other_files_are_skipped_and_listed(cli, tmp_path):
+    runs = tmp_path / "runs"
+    small_truth(write_json(runs / "fog/1/results.json", SOME).parents[2])
+    write_json(runs / "fog/1/metrics.json", evaluate(truth(), SOME).to_dict())
+    write_json(runs / "logs/fog_2.json", {"seconds": 3})
+    (runs / "fog/1/log.txt").write_text("started\n")
+    (runs / "clean.json.gz").write_bytes(gzip.compress(json.dumps(SOME).encode()))
+    write_yolo(runs / "snow/1/labels", SOME)
+    rows = cli("sweep", "--runs=runs", "--dry-run", "--emit=json").json["rows"]
+    assert [row["run"] for row in rows if row["status"] == "run"] == [
+        "clean",
+        "fog/1/results",
+        "snow/1",
+    ]
+    assert sum(row["status"] == "skipped" for row in rows) == 5
+    assert [path.name for path in tmp_path.iterdir()] == ["runs"]
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "words"),
+    [
+        (["clean", "mystery"], {}, "cannot tell the axes.*mystery.json"),
+        (["clean", "fog_12"], {}, "fog_12.json"),
+        (["fog/3/a", "fog/3/b"], {}, "both seem to be"),
+        (["yolo_fog_3", "rcnn_fog_4"], {}, "different models"),
+        (["yolov5_fog_3", "yolov8_fog_4"], {}, "different models"),
+        (["rcnn_clean", "detr_fog_1"], {}, "different models"),
+        (["clean", "yolo/fog_3"], {}, "model's folder"),
+        (["a_b_c"], {"pattern": "{x}_{y}"}, "fits the pattern as"),
+        (["a", "b"], {"manifest": {"a": {"x": "1"}}}, "b.json"),
+        (["a/fog", "b/fog"], {"manifest": {"fog": {"x": "1"}}}, "fits both"),
+        (["a"], {"pattern": "{value}"}, "cannot be named value"),
+    ],
+)
+def test_what_cannot_be_placed_is_an_error(names, options, words, tmp_path):
+    for name in names:
+        write_json(tmp_path / f"{name}.json", SOME)
+    with pytest.raises(va.InputError, match=words):
+        make_plan(tmp_path, options.get("manifest"), options.get("pattern"), [], [], []).check()
+
+
+def test_exclude(tmp_path):
+    found = understood(tmp_path, ["clean", "old/clean", "mystery"], exclude=["old", "myst*"])
+    assert found == {"clean": ("clean", "0"), "old/clean": (None, None), "mystery": (None, None)}

@@ -1,0 +1,143 @@
+"""Real processes that are killed, run out of space or get in each other's way."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+from support.helpers import GRID, SWEEP, contents, quietly, small_runs, small_truth
+
+import vernier_arrow as va
+
+KILLED_AT_A_RENAME = """
+import itertools, os, signal, sys
+from vernier_arrow.cli import run
+renames, last = itertools.count(1), int(sys.argv[1])
+def watch(event, _):
+    if event == "os.rename" and next(renames) == last:
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(watch)
+sys.exit(run(sys.argv[2:]))
+"""
+LONG_GRID = (
+    *GRID,
+    *(f"{name}/{n}" for name in ("frost", "contrast", "pixelate") for n in range(1, 6)),
+)
+
+
+@pytest.fixture
+def expected(cli, tmp_path, request):
+    small_truth(tmp_path)
+    small_runs(tmp_path, grid=getattr(request, "param", GRID))
+    assert cli(*SWEEP, "--out=expected").status == 0
+    return contents("expected")
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-B", "-m", "vernier_arrow", *SWEEP, *arguments]
+    return subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def wait_for_matches(count):
+    deadline = time.monotonic() + 120
+    while len(list(Path("study/matches").glob("*.parquet"))) < count:
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def assert_nothing_corrupt():
+    assert all(pq.read_table(path).num_columns for path in Path("study").rglob("*.parquet"))
+
+
+# A sweep renames its header, 3 tables of truth, 10 match tables, then 7 times to publish.
+@pytest.mark.parametrize("rename", [1, 3, 5, 9, 15, 18, 21])
+def test_a_killed_sweep_resumes(rename, cli, expected):
+    command = [sys.executable, "-B", "-c", KILLED_AT_A_RENAME, str(rename), *SWEEP]
+    assert subprocess.run(command).returncode == -signal.SIGKILL
+    assert_nothing_corrupt()
+    assert cli("robustness", "study").status == 1
+    assert (cli(*SWEEP).status, contents("study")) == (0, expected)
+
+
+def test_half_replaced_tables_are_never_read(cli, expected):
+    cli(*SWEEP, "--exclude=weak")
+    subprocess.run([sys.executable, "-B", "-c", KILLED_AT_A_RENAME, "9", *SWEEP])
+    assert "has not finished" in cli("robustness", "study").err
+    assert (cli(*SWEEP).status, contents("study")) == (0, expected)
+
+
+@pytest.mark.parametrize("room", [2000, 9000])
+def test_a_full_disk(room, cli, expected):
+    cli(*SWEEP, "--exclude=weak")
+    before = va.Study("study").slices
+
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    with start(preexec_fn=limit) as process:
+        message = process.stderr.read()
+    assert (process.returncode, message[:19]) == (1, "error: cannot write")
+    assert_nothing_corrupt()
+    assert va.Study("study").slices.equals(before)
+    assert (cli(*SWEEP).status, contents("study")) == (0, expected)
+
+
+@pytest.mark.parametrize("expected", [LONG_GRID], indirect=True, ids=["long"])
+def test_two_sweeps_on_one_folder(cli, expected):
+    with start() as first:
+        wait_for_matches(1)
+        first.send_signal(signal.SIGSTOP)
+        second = cli(*SWEEP)
+        first.send_signal(signal.SIGCONT)
+        first.communicate()
+    assert (second.status, "another sweep" in second.err) == (1, True)
+    assert (first.returncode, contents("study")) == (0, expected)
+
+
+@pytest.mark.parametrize("expected", [LONG_GRID], indirect=True, ids=["long"])
+def test_a_killed_worker_process_costs_no_run(expected):
+    with start("--jobs=2") as process:
+        wait_for_matches(3)
+        children = psutil.Process(process.pid).children()
+        next(child for child in children if "--process-name" in child.cmdline()).kill()
+        _, message = process.communicate()
+    assert (process.returncode, contents("study")) == (0, expected), message
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::UserWarning:distributed")
+@pytest.mark.parametrize("expected", [LONG_GRID], indirect=True, ids=["long"])
+def test_a_dask_cluster_that_loses_a_worker(expected):
+    from distributed import Client, LocalCluster
+
+    options = {
+        **{"host": "127.0.0.1", "protocol": "tcp://", "processes": True, "dashboard_address": None},
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        victim = next(iter(client.run(os.getpid).values()))
+
+        def kill_midway():
+            wait_for_matches(5)
+            os.kill(victim, signal.SIGKILL)
+            return len(list(Path("study/matches").glob("*.parquet")))
+
+        with ThreadPoolExecutor() as threads, quietly():
+            finished_before = threads.submit(kill_midway)
+            va.sweep(
+                "gt.json", "runs", "study", slices="images.csv", scheduler=cluster.scheduler_address
+            )
+        assert 5 <= finished_before.result() < 2 * len(LONG_GRID)
+        assert contents("study") == expected
