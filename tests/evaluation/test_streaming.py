@@ -113,3 +113,14 @@ def test_labels_that_would_mislead():
     stream.update(predictions, targets)
     with pytest.warns(va.InputWarning, match="999"):
         stream.compute()
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_a_ranks_own_pickled_copy_counts_once(with_ids, one_shot):
+    blank = pickle.dumps(va.StreamingEvaluator())  # as a spawned process receives it
+    ranks = [pickle.loads(blank) for _ in range(2)]
+    for rank, ids in zip(ranks, (range(1, 21), range(21, 41)), strict=True):
+        rank.update(*batch(ids, with_ids=with_ids))
+    gathered = pickle.loads(pickle.dumps(ranks))
+    for rank in ranks:
+        assert (len(rank.merge(gathered)), rank.compute().stats) == (40, one_shot.stats)

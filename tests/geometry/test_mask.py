@@ -10,16 +10,18 @@ from support.helpers import evaluate, write_json
 from support.oracle import expected_stats, published_stats
 
 import vernier_arrow as va
-from vernier_arrow.readers.masks import read_masks
-from vernier_arrow.readers.tabular.records import Records
 
 HEIGHT, WIDTH = 110, 130
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
 
 
 def pixels(segmentations, height=HEIGHT, width=WIDTH):
-    records = Records.from_rows([{"segmentation": each} for each in segmentations], "masks")
-    masks = read_masks(records, np.tile([float(width), height], (len(segmentations), 1)))
+    place = {"image_id": 1, "category_id": 1, "area": 5000}
+    gt = {
+        "images": [{"id": 1, "width": width, "height": height}],
+        "annotations": [place | {"segmentation": each} for each in segmentations],
+    }
+    masks = evaluate(gt, [], iou_type="segm").truth.annotations.shapes["mask"]
     dense = np.zeros((len(segmentations), width * height), np.uint8)
     for number, image in enumerate(dense):
         for start, stop in masks.runs[masks.offsets[number] : masks.offsets[number + 1]]:

@@ -160,7 +160,7 @@ def test_hugging_face_parquet(as_lists, tmp_path, right):
             }
         )
     path = save(rows, tmp_path / "train.parquet")
-    with pytest.raises(va.InputError, match="--gt-box-format xyxy"):
+    with pytest.raises(va.InputError, match='gt_box_format="xyxy"'):
         stats(path, detections())
     assert stats(path, detections(), gt_box_format="xyxy") == right
 
@@ -212,18 +212,18 @@ def test_class_map_files(tmp_path, right):
 @pytest.mark.parametrize(
     ("changes", "words", "option"),
     [
-        ({"bbox": corners}, "--box-format xyxy", {"box_format": "xyxy"}),
+        ({"bbox": corners}, 'box_format="xyxy"', {"box_format": "xyxy"}),
         (
             {"bbox": centres},
             "cxcywh",
             {"box_format": "cxcywh"},
         ),
-        ({"category_id": lambda c: c - 1}, "--class-map 1", {"class_map": 1}),
-        ({"category_id": CLASS_IDS.index}, "--class-map index", {"class_map": "index"}),
+        ({"category_id": lambda c: c - 1}, "class_map=1", {"class_map": 1}),
+        ({"category_id": CLASS_IDS.index}, 'class_map="index"', {"class_map": "index"}),
         ({"category_id": lambda c: CLASS_IDS.index(c) + 1}, "index1", {"class_map": "index1"}),
     ],
 )
-def test_a_doubt_is_refused_until_an_option_settles_it(changes, words, option, right):
+def test_another_reading_is_refused_until_an_option_settles_it(changes, words, option, right):
     rows = changed(detections(), **changes)
     with pytest.raises(va.InputError, match=words):
         stats(truth(), rows)
@@ -232,14 +232,14 @@ def test_a_doubt_is_refused_until_an_option_settles_it(changes, words, option, r
 
 def test_fractions(right):
     rows = changed(detections(), bbox=lambda box: np.divide(box, [640, 480] * 2).tolist())
-    with pytest.raises(va.InputError, match="--box-units fractions"):
+    with pytest.raises(va.InputError, match='box_units="fractions"'):
         stats(truth(), rows)
     assert stats(truth(), rows, box_units="fractions")[1] == right[1]
 
 
 def test_unknown_images(right):
     rows = [*detections(), detections()[0] | {"image_id": 999}]
-    with pytest.raises(va.InputError, match=r"999.*--skip-unknown-images"):
+    with pytest.raises(va.InputError, match=r"999.*skip_unknown_images=True"):
         stats(truth(), rows)
     assert stats(truth(), rows, skip_unknown_images=True) == right
 

@@ -1,9 +1,11 @@
 import json
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
+import pyarrow.parquet as pq
 import pytest
 from support.helpers import (
     ROOT,
@@ -19,6 +21,7 @@ from support.helpers import (
     truth,
     write_json,
 )
+from support.population import Sample
 
 import vernier_arrow as va
 from vernier_arrow.core.corruptions import BENCHMARK
@@ -279,3 +282,20 @@ def test_kept_runs_follow_a_changed_manifest(tmp_path):
     manifest = {name: {"lens": "new"} for name in names}
     study = va.sweep(gt, runs, tmp_path / "study", manifest=manifest, exclude="fog_2")
     assert study.runs["lens"].to_pylist() == ["new"] * 3
+
+
+@pytest.mark.parametrize("through", ["option", "evaluator"])
+def test_one_thread_starts_no_other(through, tmp_path):
+    sample, started = Sample(6000, seed=0), set()
+    evaluator, runs = sample.evaluator(), {"clean": sample.detect(), "fog_1": sample.detect()}
+    for name, table in runs.items():
+        (tmp_path / "runs").mkdir(exist_ok=True)
+        pq.write_table(table, tmp_path / "runs" / f"{name}.parquet")
+    options = {"threads": 1} if through == "option" else {}
+    evaluator.threads = None if options else 1
+    threading.setprofile(lambda *_: started.add(threading.get_ident()))
+    try:
+        va.sweep(evaluator, tmp_path / "runs", tmp_path / "study", **options)
+    finally:
+        threading.setprofile(None)
+    assert not started

@@ -1,4 +1,4 @@
-"""Arrow arrays as numpy and back, without copies and without importing pyarrow.compute."""
+"""Arrow arrays as numpy and back, without copies where that is possible."""
 
 from typing import Any
 
@@ -25,7 +25,11 @@ def is_null(array: pa.Array) -> Array:
 
 
 def to_numpy(array: pa.Array) -> Array:
-    """A numeric array's values, with NaN for null. Without nulls it is a read-only view."""
+    """Text as Python strings; numbers with NaN for null, and without nulls as a read-only view."""
+    if pa.types.is_dictionary(array.type):
+        return to_numpy(array.dictionary).take(to_numpy(array.indices))
+    if is_text(array.type):
+        return np.array(array.to_pylist(), object)
     if array.null_count or not len(array) or pa.types.is_boolean(array.type):
         values: Array = array.to_numpy(zero_copy_only=False)
         return values
@@ -54,7 +58,7 @@ def numpy_dtype(kind: pa.DataType) -> np.dtype[Any]:
     return np.dtype(f"float{kind.bit_width}" if pa.types.is_floating(kind) else str(kind))
 
 
-def from_numpy(values: np.ndarray[Any, Any], valid: np.ndarray[Any, Any] | None = None) -> pa.Array:
+def from_numpy(values: Array, valid: Array | None = None) -> pa.Array:
     """A numeric or boolean array without a copy; null where `valid` is false."""
     data = np.packbits(values, bitorder="little") if values.dtype == bool else values
     validity = None if valid is None or valid.all() else np.packbits(valid, bitorder="little")
@@ -64,8 +68,10 @@ def from_numpy(values: np.ndarray[Any, Any], valid: np.ndarray[Any, Any] | None 
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
-def lists_from_numpy(values: np.ndarray[Any, Any], offsets: np.ndarray[Any, Any]) -> pa.Array:
-    return pa.LargeListArray.from_arrays(from_numpy(offsets), from_numpy(values.ravel()))
+def lists_from_numpy(values: Array, offsets: Array) -> pa.Array:
+    return pa.LargeListArray.from_arrays(
+        from_numpy(offsets.astype(np.int64)), from_numpy(values.ravel())
+    )
 
 
 def id_array(ids: Array) -> pa.Array:
@@ -73,5 +79,18 @@ def id_array(ids: Array) -> pa.Array:
 
 
 def column(table: pa.Table, name: str) -> Array:
-    values = table[name].combine_chunks()
-    return np.array(values.to_pylist(), object) if values.type == pa.string() else to_numpy(values)
+    return to_numpy(table[name].combine_chunks())
+
+
+def fixed_lists(matrix: Array) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(from_numpy(matrix.ravel()), matrix.shape[1])
+
+
+def flat_values(lists: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
+    """The numbers of a list array, end to end, and their offsets."""
+    values, offsets = flatten(lists if isinstance(lists, pa.Array) else lists.combine_chunks())
+    return to_numpy(values), offsets
+
+
+def rows_as_lists(values: Array) -> pa.Array:
+    return lists_from_numpy(values, np.arange(len(values) + 1) * int(np.prod(values.shape[1:])))

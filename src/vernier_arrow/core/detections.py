@@ -1,9 +1,11 @@
 """A run's detections, and what the user says about how they are written."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.errors import check_choice
+from vernier_arrow.core.inputs import BoxFormat, BoxUnits, ImageKey
 
 
 @dataclass(frozen=True)
@@ -16,3 +18,23 @@ class Detections:
     area: Array
     shapes: Any
     row: Array | None = None  # the number of each in its file, if some were left out
+
+
+# An offset to add, a position in the sorted category list, or a table. None drops a class.
+ClassMap = int | str | dict[str, str | None]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How boxes, classes and images are written. None leaves it to the default and the checks."""
+
+    box_format: BoxFormat | None = None
+    box_units: BoxUnits | None = None
+    class_map: ClassMap | None = None
+    image_key: ImageKey | None = None
+    skip_unknown_images: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("box format", self.box_format, get_args(BoxFormat))
+        check_choice("box unit", self.box_units, get_args(BoxUnits))
+        check_choice("image key", self.image_key, get_args(ImageKey))

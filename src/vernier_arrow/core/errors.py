@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.text import listed
 
 
 class VernierArrowError(ValueError):
@@ -16,11 +17,19 @@ class VernierArrowError(ValueError):
 
     exit_status, code = 1, "invalid-input"
 
-    def __init__(self, problem: str | Finding, fix: str = "", /, **facts: Any) -> None:
-        self.finding = (
-            Finding(self.code, problem, fix, facts) if isinstance(problem, str) else problem
-        )
-        super().__init__(self.finding)
+    def __init__(
+        self,
+        problem: str | Finding,
+        fix: str = "",
+        /,
+        code: str = "",
+        source: str = "",
+        **facts: Any,
+    ) -> None:
+        if isinstance(problem, str):
+            problem = Finding(code or self.code, problem, fix, facts, source)
+        self.finding = problem
+        super().__init__(problem)
 
     def carrying(self, **attributes: Any) -> Self:
         vars(self).update(attributes)
@@ -77,7 +86,6 @@ def warn(findings: Iterable[Finding]) -> None:
         warnings.warn(InputWarning(finding), stacklevel=3)
 
 
-class ClassDoubtError(InputError):
-    @property
-    def problem(self):
-        return self.finding.problem
+def check_choice(what: str, given: object, choices: Iterable[str]) -> None:
+    if given is not None and given not in (allowed := tuple(choices)):
+        raise UsageError(f"{what} {given!r} is not supported. Use {listed(allowed)}.")

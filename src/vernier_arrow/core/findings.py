@@ -60,14 +60,15 @@ class _Speller(Formatter):
         # No attributes or indices: a stored template is as little trusted as any other file.
         return _Flag(name) if name.startswith("--") else facts.get(name, ""), name
 
-    def format_field(self, given: Any, value: str) -> str:
-        if not isinstance(given, _Flag):
-            return str(given)
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return self._option(value, format_spec) if isinstance(value, _Flag) else str(value)
+
+    def _option(self, flag: str, value: str) -> str:
         if self.audience == "shell":
-            switches = {"True": given, "False": f"--no-{given[2:]}"}
-            return switches.get(value, f"{given} {value}".strip())
+            switches = {"True": flag, "False": f"--no-{flag[2:]}"}
+            return switches.get(value, f"{flag} {value}".strip())
         is_literal = value in ("", "True", "False") or value.lstrip("-").isdigit()
-        return f"{_keyword(given)}=" + (value if is_literal else f'"{value}"')
+        return f"{_keyword(flag)}=" + (value if is_literal else f'"{value}"')
 
 
 def _keyword(flag: str) -> str:

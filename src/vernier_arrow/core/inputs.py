@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict
 
 
 class ArrowStream(Protocol):
@@ -30,3 +30,27 @@ TableSource: TypeAlias = PathLike | ArrowStream | Mapping[Any, Any] | Sequence[M
 DetectionsSource: TypeAlias = TableSource | ArrayLike
 ClassMapSource: TypeAlias = int | PathLike | Mapping[Any, int | str | None] | Sequence[int | str]
 SigmasSource: TypeAlias = PathLike | Sequence[float] | ArrayLike | Mapping[Any, Sequence[float]]
+
+
+class ReadingOptions(TypedDict, total=False):
+    """How detections are written. `Evaluator.evaluate` describes each."""
+
+    box_format: BoxFormat | None
+    box_units: BoxUnits | None
+    class_map: ClassMapSource | None
+    image_key: ImageKey | None
+    skip_unknown_images: bool
+
+
+class SweepOptions(ReadingOptions, total=False):
+    """The reading options, and the settings that `Evaluator` describes."""
+
+    iou_type: IouType
+    iou_thresholds: Iterable[float] | float | None
+    max_dets: Iterable[int] | int | None
+    use_cats: bool
+    images: Subset | None
+    categories: Subset | None
+    sigmas: SigmasSource | None
+    gt_box_format: BoxFormat | None
+    gt_box_units: BoxUnits | None

@@ -1,5 +1,6 @@
 """The ground truth in its canonical form, whatever it was read from."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,7 +11,7 @@ from vernier_arrow.core.arrays import Array, stable_order
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.inputs import Subset
 from vernier_arrow.core.settings import Settings
-from vernier_arrow.core.text import listed
+from vernier_arrow.core.text import cell_text, counted, listed
 from vernier_arrow.core.vocabulary import Vocabulary
 
 
@@ -24,7 +25,7 @@ class Annotations:
     area: Array  # NaN if the size in pixels is unknown
     crowd: Array
     ignore: Array
-    shapes: dict[str, Any]  # "bbox", "mask", "keypoints": those that the IoU type needs
+    shapes: dict[str, Any]  # by the name of their stored column; the geometry knows their form
 
     def __getitem__(self, rows: Array) -> "Annotations":
         columns = {name: values[rows] for name, values in vars(self).items() if name != "shapes"}
@@ -46,6 +47,16 @@ class Truth:
     @property
     def in_fractions(self) -> bool:
         return bool(np.isnan(self.annotations.area[:1]).any())
+
+    @property
+    def subset(self) -> str | None:
+        """What is evaluated, if not everything: equal text means the same images and classes."""
+        parts = {"image": self.images, "class": self.classes}
+        if all(known.n_evaluated == len(known) for known in parts.values()):
+            return None
+        sizes = ", ".join(counted(known.n_evaluated, noun) for noun, known in parts.items())
+        ids = [known.ids[: known.n_evaluated].tolist() for known in parts.values()]
+        return f"{sizes} ({zlib.crc32(repr(ids).encode()):08x})"
 
     def select(self, image_subset: Subset | None, class_subset: Subset | None) -> Self:
         """Evaluate only these, by id or name. The rest stay known, so as not to be errors."""
@@ -70,13 +81,11 @@ class Truth:
 def chosen(references: Subset | None, known: Vocabulary, what: str) -> Array:
     if references is None:
         return np.ones(len(known), bool)
-    is_one = isinstance(references, str) or not isinstance(references, Iterable)
-    items = (
-        np.ravel(references).tolist() if is_one or hasattr(references, "ndim") else list(references)
-    )
+    plain: Any = references.tolist() if hasattr(references, "tolist") else references
+    items = [plain] if isinstance(plain, str) or not isinstance(plain, Iterable) else list(plain)
     if not items:
         raise UsageError(f"the {what} subset is empty. Name at least one, or leave the option out.")
-    texts = np.array([str(item).strip() for item in items], object)
+    texts = np.array([str(cell_text(item)).strip() for item in items], object)
     first, second = known.readings(texts)
     index = np.where((found := first(texts)) >= 0, found, second(texts))
     if (index < 0).any():

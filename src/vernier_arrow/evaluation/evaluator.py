@@ -1,28 +1,38 @@
 """Prepare a ground truth once; evaluate any number of runs against it."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
 
-import numpy as np
-
-from vernier_arrow.core.arrays import run_starts
-from vernier_arrow.core.errors import UsageError, warn
+from vernier_arrow.core.canonical import Dataset
+from vernier_arrow.core.detections import Reading
+from vernier_arrow.core.errors import warn
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.inputs import Cross
+from vernier_arrow.core.inputs import (
+    BoxFormat,
+    BoxUnits,
+    ClassMapSource,
+    Cross,
+    DetectionsSource,
+    ImageKey,
+    IouType,
+    SigmasSource,
+    Subset,
+    TableSource,
+)
 from vernier_arrow.core.slices import make_partitions
 from vernier_arrow.core.text import counted
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.kernel.matches import Matches, match_detections
+from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.kernel.threads import using_threads
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.protocols.settings import make_settings
-from vernier_arrow.readers.boxes import BoxStyle
-from vernier_arrow.readers.detections import Reading, make_reading, read_detections
+from vernier_arrow.readers.checks.runs import run_findings
+from vernier_arrow.readers.class_map import read_class_map
+from vernier_arrow.readers.detections import read_detections
+from vernier_arrow.readers.formats import read_dataset
+from vernier_arrow.readers.formats.columns import Request
 from vernier_arrow.readers.slices import read_image_axes
-from vernier_arrow.readers.tabular.sources import name_of
 from vernier_arrow.readers.truth import read_truth
-
-_MANY_BLANK_IMAGES = 0.2
 
 
 class Evaluator:
@@ -30,55 +40,57 @@ class Evaluator:
 
     Args:
         gt: A path, a COCO dict, or any Arrow table or frame.
-        iou_type: "bbox", "segm" or "keypoints".
+        iou_type: Boxes, masks or keypoints.
         iou_thresholds: By default COCO's ten, from 0.5 to 0.95.
         max_dets: Caps on detections per image and class. AP is reported at the largest.
         use_cats: False matches regardless of class.
         images: Evaluate only these, given by id or file name.
         categories: Evaluate only these, given by id or name.
         sigmas: For keypoints: a list, a mapping from category to list, or a JSON file of either.
-        gt_box_format: "xywh", "xyxy" or "cxcywh".
-        gt_box_units: "pixels" or "fractions".
+        gt_box_format, gt_box_units: How the truth's boxes are written. By default, pixel xywh.
         threads: By default, every core.
+
+    Example:
+        >>> va.Evaluator("gt.json", max_dets=[1, 10, 300])
+        <Evaluator bbox: 240 images, 5 classes, 900 objects>
     """
 
     def __init__(
         self,
-        gt: Any,
+        gt: TableSource,
         *,
-        iou_type: str = "bbox",
+        iou_type: IouType = "bbox",
         iou_thresholds: Iterable[float] | float | None = None,
         max_dets: Iterable[int] | int | None = None,
         use_cats: bool = True,
-        images: Iterable[Any] | None = None,
-        categories: Iterable[Any] | None = None,
-        sigmas: Any = None,
-        gt_box_format: str | None = None,
-        gt_box_units: str | None = None,
+        images: Subset | None = None,
+        categories: Subset | None = None,
+        sigmas: SigmasSource | None = None,
+        gt_box_format: BoxFormat | None = None,
+        gt_box_units: BoxUnits | None = None,
         threads: int | None = None,
     ) -> None:
-        if threads is not None and threads < 0:
-            raise UsageError(f"threads is {threads}. Give a positive number, or 0 for every core.")
+
         self.settings = make_settings(iou_type, iou_thresholds, max_dets, use_cats)
         self.threads = threads
         self.findings: list[Finding] = []
-        style = BoxStyle(gt_box_format, gt_box_units)
+        reading = Reading(gt_box_format, gt_box_units)
         with using_threads(threads):
-            truth = read_truth(gt, self.settings, style, sigmas, self.findings)
+            truth = read_truth(gt, self.settings, reading, sigmas, self.findings)
         self.truth = truth.select(images, categories).indexed()
         warn(self.findings)
 
     def evaluate(
         self,
-        detections: Any,
+        detections: DetectionsSource,
         *,
         label: str | None = None,
-        manifest: Any = None,
+        manifest: TableSource | None = None,
         cross: Cross = None,
-        box_format: str | None = None,
-        box_units: str | None = None,
-        class_map: Any = None,
-        image_key: str | None = None,
+        box_format: BoxFormat | None = None,
+        box_units: BoxUnits | None = None,
+        class_map: ClassMapSource | None = None,
+        image_key: ImageKey | None = None,
         skip_unknown_images: bool = False,
     ) -> Result:
         """Match one run, overall and in every slice.
@@ -88,14 +100,22 @@ class Evaluator:
             label: The name by which `aggregate` joins this run to its manifest.
             manifest: A table of image attributes. Each value of each axis is a slice.
             cross: Axes to combine into joint slices, such as `[("weather", "time")]`.
-            box_format: "xywh", "xyxy" or "cxcywh".
-            box_units: "pixels" or "fractions".
+            box_format, box_units: How the boxes are written. By default, pixel xywh.
             class_map: An offset, "index", "index1", a mapping, or a file that holds one.
             image_key: Whether image ids are the truth's "id" or its "file_name".
             skip_unknown_images: Leave out detections on images that the truth does not list.
+
+        Returns:
+            The metrics, and tables by slice, class, image and detection.
+
+        Example:
+            >>> va.Evaluator("gt.json").evaluate("runs/baseline/fog/3.json", label="fog")
+            <Result 'fog' bbox: ap 0.3022 on 240 images>
         """
         findings: list[Finding] = []
-        reading = make_reading(box_format, box_units, class_map, image_key, skip_unknown_images)
+        reading = Reading(
+            box_format, box_units, read_class_map(class_map), image_key, skip_unknown_images
+        )
         partitions = make_partitions(read_image_axes(manifest, self.truth.images, findings), cross)
         with using_threads(self.threads):
             matches = match_run(detections, self.truth, reading, findings)
@@ -114,39 +134,16 @@ class Evaluator:
 
 
 def match_run(
-    source: Any, truth: PreparedTruth, reading: Reading, findings: list[Finding]
+    source: object, truth: PreparedTruth, reading: Reading, findings: list[Finding]
 ) -> Matches:
-    """The one matching pass, from any source of detections."""
-    detections = read_detections(source, truth, reading, findings)
-    matches = match_detections(detections, truth.objects, truth.overlap, truth.settings)
-    name, score = name_of(source, "the detections"), detections.score
-
-    expected = np.zeros(truth.objects.n_images, bool)
-    expected[truth.objects.image] = True
-    n_expected = int(expected.sum())
-    expected[detections.image[run_starts(detections.image)]] = False
-    if (n_blank := int(expected.sum())) > _MANY_BLANK_IMAGES * n_expected:
-        findings.append(
-            Finding(
-                "tmpo2",
-                f"{name}: {n_blank:,} of {counted(n_expected, 'image')} with objects have no "
-                "detections and count as missed. If the run covered a subset, pass --images.",
-            )
-        )
-    if n_cut := len(score) - len(matches.row):
-        findings.append(
-            Finding(
-                "tmpo1",
-                f"{name}: the cap of {truth.settings.max_dets[-1]} per image and class cut "
-                f"{counted(n_cut, 'detection')}. Raise --max-dets to count them.",
-            )
-        )
-    if len(score) > 1 and score[0] == score[-1] and score.min() == score.max():
-        findings.append(
-            Finding(
-                "tmpo0",
-                f"{name}: every score is {score[0]:g}, so AP depends on the order of the detections. "
-                "Save the model's real scores.",
-            )
-        )
+    """The one matching pass, from any source of detections or their canonical tables."""
+    dataset = (
+        source
+        if isinstance(source, Dataset)
+        else read_dataset(Request(source, truth.geometry, False))
+    )
+    detections, name = read_detections(dataset, truth, reading, findings), dataset.objects.name
+    del dataset  # matching needs the memory
+    matches = truth.match(detections)
+    findings += (replace(f, source=name) for f in run_findings(detections, len(matches.row), truth))
     return matches

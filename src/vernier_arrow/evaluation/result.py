@@ -55,7 +55,13 @@ class Result:
             return reductions.summarise_slices(self.matches, self.truth, self.partitions, per_class)
 
     def _table(self, kind: str, columns: reductions.Columns) -> pa.Table:
-        return make_table(kind, columns, label=self.label, **settings_metadata(self.settings))
+        return make_table(
+            kind,
+            columns,
+            label=self.label,
+            subset=self.truth.subset,
+            **settings_metadata(self.settings),
+        )
 
     @cached_property
     def slices(self) -> pa.Table:

@@ -1,8 +1,8 @@
 """The average-precision scorer's configuration."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import isfinite
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 import numpy as np
@@ -15,6 +15,20 @@ from vernier_arrow.core.text import listed
 from vernier_arrow.storage.files import File
 
 _CARRIED = msgspec.Meta(extra_json_schema={"x-aip-param-role": "scoring_metadata"})
+
+
+class ScorerOptions(TypedDict, total=False):
+    """The scorer contract's configuration."""
+
+    average: Literal["macro", "weighted"]
+    iou_range: Sequence[float]
+    max_dets: Sequence[int]
+    label_map: Mapping[str, int] | None
+    metric_name: str
+    weight: float
+    min: float
+    max: float
+    inverted: bool
 
 
 class ScorerConfig(msgspec.Struct, forbid_unknown_fields=True, frozen=True):

@@ -1,5 +1,6 @@
 """Evaluation inside a training loop: batches in, one result out."""
 
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,15 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.arrow import from_numpy
+from vernier_arrow.core.arrow import fixed_lists
+from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.inputs import Cross
+from vernier_arrow.core.inputs import BoxFormat, ClassMapSource, Cross, TableSource
 from vernier_arrow.core.text import cell_text, counted, listed
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
+from vernier_arrow.geometry.box import as_xywh
 from vernier_arrow.protocols.settings import make_settings
-from vernier_arrow.readers.boxes import BoxStyle, as_xywh
 from vernier_arrow.readers.class_map import read_class_map
 from vernier_arrow.readers.tabular.records import Records
 
@@ -26,6 +28,7 @@ _Fields = dict[str, Array]
 @dataclass(frozen=True)
 class _Image:
     id: str | None
+    key: object  # the id or, without one, a token that every copy of this image keeps
     predictions: _Fields
     targets: _Fields
 
@@ -38,19 +41,25 @@ class StreamingEvaluator:
         class_map: An offset, or a list or mapping of the targets' label for each predicted one.
             0 says that the labels are right as they are.
         iou_thresholds, max_dets, use_cats: As for `Evaluator`.
+
+    Example:
+        >>> stream, box = va.StreamingEvaluator(), {"boxes": [[0, 0, 40, 40]], "labels": [1]}
+        >>> stream.update([box | {"scores": [0.9]}], [box])
+        >>> stream.compute().stats["ar_100"]
+        1.0
     """
 
     def __init__(
         self,
         *,
-        box_format: str = "xyxy",
+        box_format: BoxFormat = "xyxy",
         iou_thresholds: Iterable[float] | float | None = None,
         max_dets: Iterable[int] | int | None = None,
         use_cats: bool = True,
-        class_map: Any = None,
+        class_map: ClassMapSource | None = None,
     ) -> None:
         self.settings = make_settings("bbox", iou_thresholds, max_dets, use_cats)
-        self.box_format = BoxStyle(box_format).format or "xyxy"
+        self.box_format = Reading(box_format).box_format or "xyxy"
         self.class_map = read_class_map(class_map)
         if isinstance(self.class_map, str):
             raise UsageError(
@@ -62,9 +71,9 @@ class StreamingEvaluator:
 
     def update(
         self,
-        predictions: Iterable[Mapping[str, Any]],
-        targets: Iterable[Mapping[str, Any]],
-        image_ids: Iterable[Any] | None = None,
+        predictions: Iterable[Mapping[str, object]],
+        targets: Iterable[Mapping[str, object]],
+        image_ids: Iterable[object] | None = None,
     ) -> None:
         """Add a batch: a dict for each image on either side, paired by position.
 
@@ -86,12 +95,14 @@ class StreamingEvaluator:
         self._add([self._image(number, *parts) for number, parts in enumerate(batch)])
 
     def merge(self, others: "StreamingEvaluator | Iterable[StreamingEvaluator]") -> Self:
-        """Add the images of another rank's evaluator, or of a list of them."""
+        """Add the images of another rank's evaluator, or of a list of them.
+
+        An image that this one holds already counts once, so the list may hold its own copy.
+        """
         for other in [others] if isinstance(others, StreamingEvaluator) else others:
-            if other.settings != self.settings:
+            if (other.settings, other.class_map) != (self.settings, self.class_map):
                 raise UsageError("evaluators with different settings cannot be merged.")
-            if other is not self:
-                self._add(list(other._images.values()))
+            self._add(list(other._images.values()))
         return self
 
     def reset(self) -> None:
@@ -100,8 +111,9 @@ class StreamingEvaluator:
         self._predicted_anew.clear()
 
     def compute(
-        self, *, label: str | None = None, manifest: Any = None, cross: Cross = None
+        self, *, label: str | None = None, manifest: TableSource | None = None, cross: Cross = None
     ) -> Result:
+        """The result for every image so far. Arguments as for `Evaluator.evaluate`."""
         images = list(self._images.values())
         if not images:
             raise InputError("there are no images to evaluate. Call update() first.")
@@ -148,18 +160,15 @@ class StreamingEvaluator:
         wanted.setdefault("area", wanted["boxes"][:, 2] * wanted["boxes"][:, 3])
         ids = (given_id, target.get("image_id"), prediction.get("image_id"))
         image_id = next((each for each in ids if each is not None), None)
-        return _Image(_one_id(image_id, where), found, wanted)
+        own_id = _one_id(image_id, where)
+        return _Image(own_id, uuid.uuid4() if own_id is None else own_id, found, wanted)
 
     def _fields(
         self, given: Mapping[str, Any], needed: Sequence[str], optional: Sequence[str], where: str
     ) -> _Fields:
         fields = {}
-        for name in (
-            "boxes",
-            "labels",
-            *needed,
-            *(n for n in optional if given.get(n) is not None),
-        ):
+        present = (name for name in optional if given.get(name) is not None)
+        for name in ("boxes", "labels", *needed, *present):
             if name not in given:
                 raise InputError(f"{where} has no {name!r}. Add it, empty if there are no boxes.")
             fields[name] = _copied(given[name], f"{where}: {name}")
@@ -185,14 +194,13 @@ class StreamingEvaluator:
             raise InputError("some images have an image_id and some do not. Give all or none.")
         new, anew = dict[object, _Image](), set[object]()
         for image in batch:
-            key = len(self._images) + len(new) if image.id is None else image.id
-            earlier = self._images.get(key) or new.setdefault(key, image)
+            earlier = self._images.get(image.key) or new.setdefault(image.key, image)
             if not all(np.array_equal(v, image.targets[k]) for k, v in earlier.targets.items()):
                 raise InputError(
                     f"image {image.id} came before with other targets. Give each image its own id."
                 )
             if not np.array_equal(earlier.predictions["scores"], image.predictions["scores"]):
-                anew.add(key)
+                anew.add(image.key)
         self._images.update(new)
         self._predicted_anew |= anew
 
@@ -227,5 +235,5 @@ def _copied(values: Any, where: str) -> Array:
 def _table(ids: pa.Array, images: list[_Fields]) -> pa.Table:
     columns = {name: np.concatenate([own[name] for own in images]) for name in images[0]}
     image = np.repeat(np.arange(len(images)), [len(own["boxes"]) for own in images])
-    boxes = pa.FixedSizeListArray.from_arrays(from_numpy(columns.pop("boxes").ravel()), 4)
+    boxes = fixed_lists(columns.pop("boxes"))
     return pa.table({"image_id": ids.take(image), "boxes": boxes, **columns})

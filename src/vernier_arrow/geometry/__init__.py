@@ -1,5 +1,8 @@
-"""Shapes."""
+"""Kinds of shape: how each is read from canonical rows, measured and stored. A file each."""
 
-from vernier_arrow.geometry.base import Geometry, Pose
+from vernier_arrow.geometry.base import Geometry
+from vernier_arrow.geometry.box import Box
+from vernier_arrow.geometry.keypoints import Keypoints
+from vernier_arrow.geometry.mask import Mask
 
-GEOMETRIES = {"bbox": Geometry(), "segm": Geometry(), "keypoints": Pose()}
+GEOMETRIES: dict[str, Geometry] = {"bbox": Box(), "segm": Mask(), "keypoints": Keypoints()}

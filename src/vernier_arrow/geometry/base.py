@@ -1,22 +1,70 @@
 """What a kind of shape decides."""
 
-from vernier_arrow.geometry.box import BoxOverlap
-from vernier_arrow.geometry.keypoints import KeypointOverlap
-from vernier_arrow.geometry.mask import MaskOverlap
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import rows_as_lists
+from vernier_arrow.core.canonical import Rows
+from vernier_arrow.core.truth import Truth
+from vernier_arrow.kernel.objects import Objects
+from vernier_arrow.kernel.pairs import Overlap
+
+Shapes = dict[str, Any]
 
 
-class Geometry:
-    is_pose = False
+@dataclass(frozen=True)
+class Instances:
+    """Canonical rows, placed among the truth's images and classes. An index is -1 if unknown."""
 
-    def overlap(self, truth, objects):
-        own = truth.annotations
-        if truth.sigmas is not None:
-            keypoints, boxes = own.shapes["keypoints"], own.shapes["bbox"]
-            return KeypointOverlap(objects, keypoints, boxes, own.area, truth.sigmas[own.category])
-        if truth.settings.iou_type == "segm":
-            return MaskOverlap(objects, own.shapes["mask"])
-        return BoxOverlap(objects, own.shapes["bbox"])
+    rows: Rows
+    image: Array
+    category: Array
+    boxes: Array | None  # in pixel xywh, if the rows have any
+    image_sizes: Array
+    sigmas: Array | None
+
+    @property
+    def sizes(self) -> Array:
+        """The (width, height) of each row's image; NaN where unknown."""
+        return np.vstack([self.image_sizes, [np.nan] * 2])[np.maximum(self.image, -1)]
 
 
-class Pose(Geometry):
-    is_pose = True
+class Geometry(ABC):
+    column: str  # the canonical column that holds the shape
+    # pycocotools takes a detection's area from the first of these that it has, not from its shape.
+    sized_by: tuple[str, ...] = ()
+    truth_columns: tuple[str, ...] = ()  # other shapes of the truth that are used if present
+    is_pose = False  # whether it takes sigmas, and COCO's summary for keypoints
+
+    @abstractmethod
+    def read_truth(self, objects: Instances) -> tuple[Shapes, Array]:
+        """The shapes, and the area to use for an object that states none."""
+
+    @abstractmethod
+    def read_detections(self, found: Instances, truth: Truth) -> tuple[Any, Array, Array]:
+        """The shapes, their own areas, and a box around each."""
+
+    def unmatchable(self, objects: Instances, shapes: Shapes) -> Array:
+        """The objects that need not be found, because they have nothing to compare."""
+        return np.zeros(len(objects.image), bool)
+
+    @abstractmethod
+    def overlap(self, truth: Truth, objects: Objects) -> Overlap:
+        """The truth's shapes, prepared for comparison with detections."""
+
+    def stored(self, shapes: Shapes) -> dict[str, pa.Array]:
+        """List columns for a study."""
+        return {name: rows_as_lists(values) for name, values in shapes.items()}
+
+    @abstractmethod
+    def restored(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Shapes:
+        """The reverse of `stored`. `sizes` are those of each row's image."""
+
+    def content(self, shapes: Shapes) -> list[Array]:
+        """What a fingerprint covers. Studies hold fingerprints, so this must never change."""
+        return [values for _, values in sorted(shapes.items())]

@@ -1,12 +1,61 @@
-"""Overlap of boxes. A set of boxes is an (n, 4) float64 array of x, y, width, height."""
+"""Upright boxes. A set of boxes is an (n, 4) float64 array of x, y, width, height."""
 
 import numpy as np
+import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, offsets_of, reduce_lists, stable_order
+from vernier_arrow.core.arrow import flat_values
+from vernier_arrow.core.truth import Truth
+from vernier_arrow.geometry.base import Geometry, Instances, Shapes
 from vernier_arrow.kernel.objects import Objects
-from vernier_arrow.kernel.pairs import Candidates, whole_cells
+from vernier_arrow.kernel.pairs import Candidates, Overlap, whole_cells
 
+FRACTION_LIMIT = 1.5  # detectors overshoot the image a little
+SURELY_PIXELS = 8  # no fraction of an image is larger
+NEARLY_ALL = 0.95  # a few odd boxes must not hide what all the others show
+_GLANCE = 64
 _STRIPS = 32
+
+
+class Box(Geometry):
+    column = "bbox"
+
+    def read_truth(self, objects: Instances) -> tuple[Shapes, Array]:
+        assert objects.boxes is not None
+        return {"bbox": objects.boxes}, box_area(objects.boxes)
+
+    def read_detections(self, found: Instances, truth: Truth) -> tuple[Array, Array, Array]:
+        assert found.boxes is not None
+        area = np.full(len(found.boxes), np.nan) if truth.in_fractions else box_area(found.boxes)
+        return found.boxes, area, found.boxes
+
+    def overlap(self, truth: Truth, objects: Objects) -> Overlap:
+        return BoxOverlap(objects, truth.annotations.shapes["bbox"])
+
+    def restored(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Shapes:
+        return {"bbox": flat_values(table["bbox"])[0].reshape(-1, 4)}
+
+
+def box_area(boxes: Array) -> Array:
+    area: Array = boxes[:, 2] * boxes[:, 3]
+    return area
+
+
+def as_xywh(boxes: Array, box_format: str) -> Array:
+    if box_format == "xyxy":
+        return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    if box_format == "cxcywh":
+        return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]])
+    return boxes
+
+
+def look_like_fractions(boxes: Array) -> bool:
+    """Whether the numbers are as small as shares of the image. All zeros could be anything."""
+    if not len(boxes) or (boxes[:_GLANCE].max(axis=1) > FRACTION_LIMIT).all():
+        return False
+    boxes = boxes[boxes[:, 2:].any(axis=1)]
+    small = boxes[boxes.max(axis=1) <= FRACTION_LIMIT]
+    return len(small) >= NEARLY_ALL * len(boxes) and bool((small % 1).any())
 
 
 def box_intersection(first: Array, second: Array) -> Array:
@@ -30,8 +79,8 @@ def ratio(shared: Array, detection_area: Array, object_area: Array, crowd: Array
 
 
 def box_iou(detections: Array, objects: Array, crowd: Array) -> Array:
-    areas = (boxes[:, 2] * boxes[:, 3] for boxes in (detections, objects))
-    return ratio(box_intersection(detections, objects), next(areas), next(areas), crowd)
+    shared = box_intersection(detections, objects)
+    return ratio(shared, box_area(detections), box_area(objects), crowd)
 
 
 class BoxOverlap:

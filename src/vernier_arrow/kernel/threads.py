@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+from vernier_arrow.core.errors import UsageError
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -25,6 +27,8 @@ def core_count() -> int:
 @contextmanager
 def using_threads(count: int | None) -> Iterator[None]:
     """Let `in_parallel` use `count` threads; None means every core."""
+    if count is not None and count < 0:
+        raise UsageError(f"threads is {count}. Give a positive number, or 0 for every core.")
     token = _allowed.set(count or core_count())
     try:
         yield

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from numbers import Real
 
 from vernier_arrow.core import limits
-from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.errors import UsageError, check_choice
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.core.text import listed
 from vernier_arrow.geometry import GEOMETRIES
@@ -18,8 +18,7 @@ def make_settings(
     use_cats: bool = True,
 ) -> Settings:
     """Checked settings, with COCO's defaults for the IoU type."""
-    if iou_type not in GEOMETRIES:
-        raise UsageError(f"IoU type {iou_type!r} is not supported. Use {listed(GEOMETRIES)}.")
+    check_choice("IoU type", str(iou_type), GEOMETRIES)
     geometry, protocol = GEOMETRIES[iou_type], PROTOCOLS[DEFAULT_PROTOCOL]
     thresholds = _numbers(iou_thresholds, protocol.thresholds)
     if not 0 < len(thresholds) <= limits.THRESHOLDS or not all(0 <= t <= 1 for t in thresholds):

@@ -2,23 +2,21 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.arrow import is_text
+from vernier_arrow.core.canonical import Rows
+from vernier_arrow.core.detections import ClassMap
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.text import cell_text, listed, whole_number
+from vernier_arrow.core.truth import Truth
 from vernier_arrow.core.vocabulary import UNKNOWN, Vocabulary, distinct
-from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.readers.formats import fields
-from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import as_file, open_records
-from vernier_arrow.readers.tabular.values import identifiers, texts
+from vernier_arrow.readers.tabular.values import texts
 
-# An offset to add, a position in the sorted category list, or a table. None drops a class.
-ClassMap = int | str | dict[str, str | None]
 POSITIONS = {"index": 0, "index1": 1}
 
 
@@ -54,28 +52,27 @@ def _class_text(key: object) -> str:
     return text if (number := whole_number(text)) is None else str(number)
 
 
-def read_classes(
-    records: Records, truth: PreparedTruth, class_map: ClassMap | None
-) -> tuple[Array, Array]:
+def read_classes(rows: Rows, truth: Truth, class_map: ClassMap | None) -> tuple[Array, Array]:
     """Each detection's class as written, and its index among the truth's."""
-    classes, column = truth.classes, records.find(*fields.CLASS)
+    classes = truth.classes
     # Where classes do not matter, proposals may have none, or a dummy that the truth lacks.
     may_be_classless = not truth.settings.use_cats and classes.n_evaluated
-    if column is None and may_be_classless:
-        return _classless(classes, records.length)
-    given = identifiers(records, records.require("category", fields.CLASS), may_be_names=True)
-    names = class_names(records) if class_map is None and given.dtype != object else None
-    if names is not None and (by_name := classes.by_name(names)).max() >= 0:
-        by_id = classes.by_id(given)
-        if ((by_name >= 0) & (by_name != by_id)).any():
+    if "category_id" not in rows:
+        if not may_be_classless:
+            raise InputError(f"{rows.name} has no category. Add a field named 'category_id'.")
+        return _classless(classes, len(rows))
+    given = rows["category_id"]
+    names = class_names(rows) if class_map is None and given.dtype != object else None
+    if names is not None:
+        by_name = classes.by_name(names)
+        if ((by_name >= 0) & (by_name != classes.by_id(given))).any():
             return names, by_name  # the detector numbers its classes in its own way
     try:
         category = map_classes(given, classes, class_map)
     except InputError as error:
-        raise InputError(f"{records.name}: {error}") from None
-    is_dummy = class_map is None and category.max() < 0 and (given == given[0]).all()
-    if may_be_classless and is_dummy:
-        return _classless(classes, records.length)
+        raise InputError(replace(error.finding, source=rows.name)) from None
+    if may_be_classless and class_map is None and category.max() < 0 and (given == given[0]).all():
+        return _classless(classes, len(rows))
     return given, category
 
 
@@ -83,14 +80,12 @@ def _classless(classes: Vocabulary, count: int) -> tuple[Array, Array]:
     return classes.ids[:1].repeat(count), np.zeros(count, np.int32)
 
 
-def class_names(records: Records) -> Array | None:
-    """The names that records give beside their class numbers, if they all give one."""
-    others = records.without([records.find(*fields.CLASS)])
-    column = others.find(*fields.CLASS_NAME)
-    if column is None or not is_text((array := others.array(column)).type) or array.null_count:
+def class_names(rows: Rows) -> Array | None:
+    """The names that rows give beside their class numbers, if they all give one."""
+    if "category" not in rows:
         return None
-    names = np.array(texts(others, column), object)
-    return names if all(name and not name.isdigit() for name in set(names.tolist())) else None
+    names = rows["category"]
+    return names if all(n and not n.isdigit() for n in set(names)) else None
 
 
 def as_mapped(given: Array, class_map: ClassMap | None) -> list[str]:
@@ -98,7 +93,7 @@ def as_mapped(given: Array, class_map: ClassMap | None) -> list[str]:
     values = distinct(given)[0]
     if isinstance(class_map, dict):
         return [f"{value} (mapped to {class_map[str(value)]!r})" for value in values]
-    how = f" (by --class-map {class_map})" if class_map else ""
+    how = f" (by the class map {class_map})" if class_map else ""
     return [f"{value}{how}" for value in values]
 
 
@@ -109,7 +104,7 @@ def map_classes(given: Array, classes: Vocabulary, class_map: ClassMap | None) -
     if isinstance(class_map, dict):
         return _by_table(given, classes, class_map)
     if given.dtype == object:
-        raise InputError(f"--class-map {class_map} needs class numbers, but these are names.")
+        raise InputError(f"the class map {class_map} needs class numbers, but these are names.")
     if isinstance(class_map, int):
         return classes.by_id(given + class_map)
     position = given - POSITIONS[class_map]

@@ -1,4 +1,4 @@
-"""An image manifest as partitions of the truth's images."""
+"""An image manifest as each image's value on each axis."""
 
 from typing import Any
 
@@ -27,21 +27,16 @@ def read_image_axes(source: Any, images: Vocabulary, findings: list[Finding]) ->
             "Use its image ids or file names."
         )
     if (index < 0).any():
-        findings.append(
-            Finding(
-                "tmps1",
-                f"{name}: left out {counted(int((index < 0).sum()), 'row')} whose key is no single "
-                f"image of the truth: {listed(keys[index < 0])}.",
-            )
+        problem = (
+            f"left out {counted(int((index < 0).sum()), 'row')} whose key is no single image of "
+            f"the truth: {listed(keys[index < 0])}."
         )
+        findings.append(Finding("unknown-keys", problem, source=name))
     rows = manifest.rows_by([i if i >= 0 else ~n for n, i in enumerate(index.tolist())])
     row_of_image = [rows.get(image) for image in range(images.n_evaluated)]
     if missing := row_of_image.count(None):
-        findings.append(
-            Finding(
-                "tmps0", f"{name} has no row for {counted(missing, 'image')}; see {UNASSIGNED}."
-            )
-        )
+        problem = f"{name} has no row for {counted(missing, 'image')}; see {UNASSIGNED}."
+        findings.append(Finding("unassigned-images", problem))
     return {
         axis: [UNASSIGNED if row is None else values[row] for row in row_of_image]
         for axis, values in sorted(manifest.axes.items())

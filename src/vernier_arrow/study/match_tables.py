@@ -22,6 +22,7 @@ from vernier_arrow.study.layout import Header, read_table
 
 _ONLY_IF_MATCHED = ("object_index", "iou")
 _PAGE_ROWS = 1 << 17
+_IGNORED = "excused"  # the documented name of those columns
 
 
 def write_matches(
@@ -30,7 +31,7 @@ def write_matches(
     outcomes, n_rows = matches.tally.outcomes, len(matches.row)
     lanes = {}
     for word in range(len(outcomes.found)):
-        for name, words in (("found", outcomes.found), ("excused", outcomes.ignored)):
+        for name, words in (("found", outcomes.found), (_IGNORED, outcomes.ignored)):
             lanes[f"{name}_{word}"] = np.zeros(n_rows, np.uint64)
             lanes[f"{name}_{word}"][outcomes.position] = words[word]
     partner, iou = partner_columns(matches)
@@ -67,7 +68,7 @@ def read_matches(path: Path, header: Header, truth: PreparedTruth) -> tuple[Matc
     table = read_table(path, header)
     words = range(Lanes(header.settings.iou_thresholds).n_words)
     found, ignored = (
-        np.stack([column(table, f"{n}_{w}") for w in words]) for n in ("found", "excused")
+        np.stack([column(table, f"{n}_{w}") for w in words]) for n in ("found", _IGNORED)
     )
     position = np.flatnonzero((found | ignored).any(axis=0))
     partner, iou = (

@@ -1,17 +1,15 @@
 """A study, opened for reading."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding, once_per_code
-from vernier_arrow.core.inputs import Cross, PathLike
+from vernier_arrow.core.inputs import Cross, PathLike, Subset, TableSource
 from vernier_arrow.core.schemas import OVERALL, UNASSIGNED, axes_of
 from vernier_arrow.core.slices import ImageAxes, Partition, crossings, make_partitions
 from vernier_arrow.core.text import counted, listed
@@ -41,9 +39,15 @@ class Study:
         path: The folder.
         slices: An image manifest to use in place of the stored one.
         cross: Axes to combine into joint slices, in place of the stored ones.
+
+    Example:
+        >>> va.Study("study").result("baseline/fog/3")
+        <Result 'baseline/fog/3' bbox: ap 0.3022 on 240 images>
     """
 
-    def __init__(self, path: PathLike, *, slices: Any = None, cross: Cross = None) -> None:
+    def __init__(
+        self, path: PathLike, *, slices: TableSource | None = None, cross: Cross = None
+    ) -> None:
         self.path = Path(path).expanduser()
         self.header = layout.read_header(self.path)
         if not self.header.complete:
@@ -116,12 +120,13 @@ class Study:
         )
 
     def matches(self, run: str) -> Matches:
+        """One run's match table, as the kernel holds it."""
         stored = self.stored_runs.get(run)
         if stored is None or stored.status != layout.DONE or stored.matches is None:
             raise UsageError(f"{self.path} has no finished run {run!r}: {listed(self.finished)}.")
         return read_matches(self.path / stored.matches, self.header, self.truth)[0]
 
-    def result(self, run: str, *, categories: Iterable[Any] | None = None) -> Result:
+    def result(self, run: str, *, categories: Subset | None = None) -> Result:
         """One run as `Evaluator.evaluate` gives it, for all classes or for some."""
         truth, matches = self.truth, self.matches(run)
         if categories is not None:
@@ -138,7 +143,7 @@ class Study:
 
 
 def _of_classes(
-    truth: PreparedTruth, matches: Matches, categories: Iterable[Any]
+    truth: PreparedTruth, matches: Matches, categories: Subset
 ) -> tuple[PreparedTruth, Matches]:
     if not truth.settings.use_cats:
         raise UsageError("this study matched regardless of class, so it has no class subsets.")

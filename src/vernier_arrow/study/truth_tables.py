@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.arrow import column, flatten, id_array, lists_from_numpy, to_numpy
+from vernier_arrow.core.arrow import (
+    column,
+    flat_values,
+    id_array,
+    rows_as_lists,
+)
 from vernier_arrow.core.schemas import make_table
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.core.truth import Annotations
 from vernier_arrow.core.vocabulary import Vocabulary
-from vernier_arrow.geometry.pixels.runs import Masks
+from vernier_arrow.geometry import GEOMETRIES
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.writers.documents import to_json
 
@@ -34,7 +38,7 @@ def truth_tables(truth: PreparedTruth, **metadata: str) -> dict[str, pa.Table]:
             "category_id": classes.id_array,
             "category": classes.names,
             "evaluated": np.arange(len(classes)) < classes.n_evaluated,
-            "shape": {} if truth.sigmas is None else {"sigmas": _lists(truth.sigmas)},
+            "shape": {} if truth.sigmas is None else {"sigmas": rows_as_lists(truth.sigmas)},
         },
         "objects": {
             "object_index": np.arange(len(own.ids)),
@@ -44,33 +48,20 @@ def truth_tables(truth: PreparedTruth, **metadata: str) -> dict[str, pa.Table]:
             "area": own.area,
             "iscrowd": own.crowd,
             "ignore": own.ignore,
-            "shape": {name: _lists(shapes) for name, shapes in own.shapes.items()},
+            "shape": truth.geometry.stored(own.shapes),
         },
     }
     return {name: make_table(f"study.{name}", each, **metadata) for name, each in columns.items()}
 
 
-def _lists(shapes: Array | Masks) -> pa.Array:
-    if isinstance(shapes, Masks):
-        return lists_from_numpy(shapes.runs, 2 * shapes.offsets)
-    return lists_from_numpy(shapes, np.arange(len(shapes) + 1) * int(np.prod(shapes.shape[1:])))
-
-
 def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> PreparedTruth:
     images, classes, objects = (tables[name] for name in ("images", "classes", "objects"))
     sizes = np.column_stack([column(images, "width"), column(images, "height")])
-    sigmas, shapes = None, dict[str, Any]()
-    if "sigmas" in classes.schema.names:
-        sigmas = _flat(classes, "sigmas")[0].reshape(len(classes), -1)
-        shapes["keypoints"] = _flat(objects, "keypoints")[0].reshape(-1, sigmas.shape[1], 3)
-    if "bbox" in objects.schema.names:
-        shapes["bbox"] = _flat(objects, "bbox")[0].reshape(-1, 4)
-    if "mask" in objects.schema.names:
-        runs, offsets = _flat(objects, "mask")
-        height = sizes[column(objects, "image_index"), 1]
-        shapes["mask"] = Masks.from_runs(runs.reshape(-1, 2), offsets // 2, height.astype(np.int64))
+    has_sigmas = "sigmas" in classes.schema.names
+    sigmas = flat_values(classes["sigmas"])[0].reshape(len(classes), -1) if has_sigmas else None
     names = ("object_id", "image_index", "class_index", "area", "iscrowd", "ignore")
     ids, image, category, area, crowd, ignore = (column(objects, name) for name in names)
+    shapes = GEOMETRIES[settings.iou_type].restored(objects, sizes[image], sigmas)
     return PreparedTruth(
         settings,
         _vocabulary(images, "image_id", "file_name"),
@@ -79,11 +70,6 @@ def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> PreparedTr
         Annotations(ids, image, category, area, crowd, ignore, shapes),
         sigmas,
     )
-
-
-def _flat(table: pa.Table, name: str) -> tuple[Array, Array]:
-    values, offsets = flatten(table[name].combine_chunks())
-    return to_numpy(values), offsets
 
 
 def _vocabulary(table: pa.Table, ids: str, names: str) -> Vocabulary:
@@ -102,8 +88,7 @@ def fingerprint(truth: PreparedTruth) -> str:
     for known in (truth.images, truth.classes):
         digest.update(to_json([known.ids.tolist(), list(known.names), known.n_evaluated]))
     arrays = [truth.sizes, own.image, own.category, own.area, own.crowd, own.ignore]
-    for _, shapes in sorted(own.shapes.items()):
-        arrays += [shapes.runs, shapes.offsets] if isinstance(shapes, Masks) else [shapes]
+    arrays += truth.geometry.content(own.shapes)
     for array in arrays if truth.sigmas is None else [*arrays, truth.sigmas]:
         digest.update(np.nan_to_num(array.astype("<f8"), nan=-1.0).tobytes())
     return digest.hexdigest()

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.inputs import PathLike
+from vernier_arrow.core.inputs import Names, PathLike, TableSource
 from vernier_arrow.core.metrics import is_ap_or_ar
 from vernier_arrow.core.schemas import table_from_rows
 from vernier_arrow.core.text import as_list, counted, listed
@@ -70,11 +70,22 @@ class Plan:
 def find_runs(
     runs: PathLike,
     *,
-    manifest: Any = None,
+    manifest: TableSource | None = None,
     pattern: str | None = None,
-    exclude: str | Sequence[str] | None = None,
+    exclude: Names | None = None,
 ) -> pa.Table:
-    """How `sweep` would understand each file under a folder. Nothing is evaluated."""
+    """How `sweep` would understand each file under a folder. Nothing is evaluated.
+
+    Args:
+        runs, manifest, pattern, exclude: As for `sweep`.
+
+    Returns:
+        A row for each file: its run, that run's axes, and its status.
+
+    Example:
+        >>> va.find_runs("runs/baseline").column_names
+        ['file', 'run', 'corruption', 'severity', 'status']
+    """
     findings: list[Finding] = []
     plan = make_plan(runs, manifest, pattern, as_list(exclude), [], findings)
     warn(findings)
@@ -165,7 +176,7 @@ def _by_name(
         elif content[file] is Content.DETECTIONS:
             raise InputError(
                 f"{first} and {file} both seem to be the run {', '.join(axes.values())}.",
-                "Leave one out with {--exclude}, or tell them apart by {--pattern} or {--manifest}.",
+                "Leave one out with {--exclude}, or use a {--pattern} or {--manifest}.",
             )
     if pattern is None:
         check_layout({names[f]: a for f, a in placed.items() if content[f] is Content.DETECTIONS})

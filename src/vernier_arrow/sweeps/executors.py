@@ -22,23 +22,27 @@ _IDLE_SECONDS = 10  # the workers of a sweep that was killed leave by themselves
 
 
 def execute(
-    tasks: Sequence[Task], jobs: int | None, executor: Executor | None, scheduler: str | None
+    tasks: Sequence[Task],
+    jobs: int | None,
+    threads: int | None,
+    executor: Executor | None,
+    scheduler: str | None,
 ) -> Iterator[Outcome]:
     """The outcome of each task, in order."""
-    portable = [replace(task, truth=None) for task in tasks]
+    portable = [replace(task, truth=None, threads=threads or 1) for task in tasks]
     if executor is not None:
         return _in_order(executor, portable)
     if scheduler is not None:
         return _on_dask(scheduler, portable)
-    workers, sources = min(jobs or core_count(), len(tasks)), [*map(_source, tasks)]
+    workers, sources = min(jobs or threads or core_count(), len(tasks)), [*map(_source, tasks)]
     is_small = (
         sum(p.stat().st_size if p.is_file() else _WORTH_WORKERS for p in sources) < _WORTH_WORKERS
     )
     if workers <= 1 or (is_small and not jobs):
-        return (perform(replace(task, threads=jobs or core_count())) for task in tasks)
+        return (perform(replace(task, threads=threads or jobs or core_count())) for task in tasks)
     if not jobs and workers <= _MOST_THREADS and all(p.suffix == ".parquet" for p in sources):
         return _on_threads(workers, tasks)
-    return _on_processes(workers, portable)
+    return _on_processes(workers, portable if jobs else [replace(t, threads=1) for t in portable])
 
 
 def _source(task: Task) -> Path:

@@ -1,22 +1,29 @@
 """Evaluate a folder of runs into a study."""
 
-from collections.abc import Sequence
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import msgspec
 import pyarrow as pa
 
+from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import SweepError, UsageError, warn
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.inputs import Cross, PathLike
+from vernier_arrow.core.inputs import (
+    Cross,
+    Names,
+    PathLike,
+    ReadingOptions,
+    SweepOptions,
+    TableSource,
+)
 from vernier_arrow.core.progress import tracked
 from vernier_arrow.core.slices import crossings, make_partitions
 from vernier_arrow.core.text import as_list, listed
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.readers.detections import make_reading
+from vernier_arrow.readers.class_map import read_class_map
 from vernier_arrow.readers.slices import read_image_axes
 from vernier_arrow.study.layout import Header, StoredSettings, read_header
 from vernier_arrow.study.names import is_study
@@ -30,27 +37,26 @@ from vernier_arrow.sweeps.executors import execute
 from vernier_arrow.sweeps.resuming import work_and_holes
 from vernier_arrow.sweeps.worker import Task
 
-_READING = ("box_format", "box_units", "class_map", "image_key", "skip_unknown_images")
-
 
 def sweep(
-    gt: Any = None,
+    gt: TableSource | Evaluator | None = None,
     runs: PathLike | None = None,
     out: PathLike | None = None,
     *,
-    manifest: Any = None,
+    manifest: TableSource | None = None,
     pattern: str | None = None,
-    exclude: str | Sequence[str] | None = None,
-    slices: Any = None,
+    exclude: Names | None = None,
+    slices: TableSource | None = None,
     cross: Cross = None,
-    over: str | Sequence[str] | None = None,
+    over: Names | None = None,
     allow_incomplete: bool = False,
     prune: bool = False,
     jobs: int | None = None,
+    threads: int | None = None,
     executor: Executor | None = None,
     scheduler: str | None = None,
     progress: bool = False,
-    **options: Any,
+    **options: Unpack[SweepOptions],
 ) -> Study:
     """Evaluate every run under a folder, and store the results. Running it again resumes.
 
@@ -65,13 +71,21 @@ def sweep(
         over, allow_incomplete: As for `robustness`, for the stored table.
         prune: Forget the runs whose files are gone or excluded. By default they are kept.
         jobs: Worker processes. By default, one per core if the files are large enough.
+        threads: For each worker. Without `jobs` or a cluster, for the whole sweep.
         executor: Any `concurrent.futures.Executor` whose workers share the file system.
         scheduler: The address of a Dask scheduler.
         progress: Show a bar on a terminal.
         **options: Those of `Evaluator`, and those of `evaluate` that say how to read detections.
 
+    Returns:
+        The study.
+
     Raises:
         SweepError: Some runs failed. All others are stored, and its `study` holds them.
+
+    Example:
+        >>> va.sweep("gt.json", "runs/baseline", "baseline")
+        <Study baseline: 76 runs (16 × corruption, 6 × severity)>
     """
     if out is None:
         raise UsageError("a sweep needs a folder to write to.", "Pass {--out}.")
@@ -81,7 +95,11 @@ def sweep(
             "Pass only one of {--jobs} (1 or more), {--scheduler} and an executor.",
         )
     folder, findings = Path(out).expanduser().absolute(), list[Finding]()
-    reading = make_reading(**{name: options.pop(name) for name in _READING if name in options})
+    settings: dict[str, Any] = {**options, "class_map": read_class_map(options.get("class_map"))}
+    reading = Reading(
+        **{n: settings.pop(n) for n in ReadingOptions.__annotations__ if n in settings}
+    )
+    threads = threads or (gt.threads if isinstance(gt, Evaluator) else None)
     plan = None
     if runs is not None:
         others = (gt, slices, options.get("sigmas"))
@@ -89,7 +107,7 @@ def sweep(
         plan.check()
     elif manifest is not None or pattern is not None or prune:
         raise UsageError("there are no files to describe or to prune by.", "Pass {--runs}.")
-    truth, header = _truth(gt, folder, options)
+    truth, header = _truth(gt, folder, settings, threads)
     image_axes = read_image_axes(slices, truth.images, findings)
 
     with open_study(folder, header, truth) as writer:
@@ -102,7 +120,9 @@ def sweep(
             Task(folder, header, partitions, reading, run, source, truth=truth)
             for run, source in work
         ]
-        outcomes = tracked(execute(tasks, jobs, executor, scheduler), len(tasks), "Runs", progress)
+        outcomes = tracked(
+            execute(tasks, jobs, threads, executor, scheduler), len(tasks), "Runs", progress
+        )
         results = Collector(header, [run for run, _ in work], holes)
 
         def other_tables() -> dict[str, pa.Table]:
@@ -117,7 +137,9 @@ def sweep(
     return study
 
 
-def _truth(gt: Any, folder: Path, options: dict[str, Any]) -> tuple[PreparedTruth, Header]:
+def _truth(
+    gt: Any, folder: Path, options: dict[str, Any], threads: int | None
+) -> tuple[PreparedTruth, Header]:
     if options and (gt is None or isinstance(gt, Evaluator)):
         raise UsageError(f"{listed(options)} can be set only together with a ground truth file.")
     if gt is None:
@@ -125,7 +147,7 @@ def _truth(gt: Any, folder: Path, options: dict[str, Any]) -> tuple[PreparedTrut
             raise UsageError(f"{folder} is not a study yet.", "Pass {--gt} and {--runs}.")
         header = read_header(folder)
         return read_stored_truth(folder, header), header
-    evaluator = gt if isinstance(gt, Evaluator) else Evaluator(gt, **options)
+    evaluator = gt if isinstance(gt, Evaluator) else Evaluator(gt, threads=threads, **options)
     truth, findings = evaluator.truth, tuple(evaluator.findings)
     return truth, Header(
         options=StoredSettings(**truth.settings.options),

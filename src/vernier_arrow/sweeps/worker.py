@@ -8,6 +8,7 @@ from threading import Lock
 import pyarrow as pa
 import xxhash
 
+from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import InputError, VernierArrowError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import make_table
@@ -17,7 +18,6 @@ from vernier_arrow.evaluation.evaluator import match_run
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.kernel.threads import using_threads
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.readers.detections import Reading
 from vernier_arrow.readers.formats.yolo import label_files
 from vernier_arrow.storage.files import File
 from vernier_arrow.study.layout import DONE, FAILED, Header, StoredRun

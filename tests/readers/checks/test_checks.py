@@ -17,7 +17,7 @@ OBJECTS = truth()["annotations"]
 def test_corners_on_both_sides(has_sizes, odd):
     objects = changed(OBJECTS, bbox=corners) + [OBJECTS[0] | {"bbox": box} for box in odd]
     objects.reverse()
-    with pytest.raises(va.InputError, match="--gt-box-format xyxy"):
+    with pytest.raises(va.InputError, match='gt_box_format="xyxy"'):
         stats(
             with_annotations(objects) if has_sizes else objects, changed(detections(), bbox=corners)
         )
@@ -28,7 +28,7 @@ def test_centres_in_the_truth(has_sizes):
     objects = [o | {"bbox": [0, *o["bbox"][1:]]} if o["id"] % 9 == 0 else o for o in OBJECTS]
     gt = changed(objects, bbox=centres)
     gt = with_annotations(gt) if has_sizes else gt
-    with pytest.raises(va.InputError, match="--gt-box-format cxcywh"):
+    with pytest.raises(va.InputError, match='gt_box_format="cxcywh"'):
         stats(gt, detections())
     assert stats(gt, detections(), gt_box_format="cxcywh") == stats(objects, detections())
 
@@ -52,7 +52,7 @@ def test_regular_truths_without_sizes_are_not_refused(box):
 @pytest.mark.parametrize(
     ("change", "odd", "words"),
     [
-        (corners, [100, 100, 99.5, 120], "--box-format xyxy"),
+        (corners, [100, 100, 99.5, 120], 'box_format="xyxy"'),
         (lambda box: np.divide(box, [640, 480] * 2).tolist(), [0.1, 0.1, 1.6, 0.2], "fractions"),
     ],
 )
@@ -65,7 +65,7 @@ def test_one_odd_detection_hides_nothing(change, odd, words):
 def test_a_single_class_behind_an_unused_one():
     gt = with_annotations(changed(OBJECTS, category_id=lambda _: 1))
     gt["categories"] = [{"id": 0, "name": "people"}, {"id": 1, "name": "person"}]
-    with pytest.raises(va.InputError, match="--class-map 1"):
+    with pytest.raises(va.InputError, match="class_map=1"):
         stats(gt, changed(detections(), category_id=lambda _: 0))
 
 
@@ -91,7 +91,7 @@ def test_a_weak_classifier_that_counts_by_position():
     def guess(category):
         return CLASS_IDS.index(category) if random.random() < 0.45 else int(random.integers(20, 80))
 
-    with pytest.raises(va.InputError, match="--class-map index"):
+    with pytest.raises(va.InputError, match='class_map="index"'):
         stats(truth(), changed(detections(), category_id=guess))
 
 
@@ -151,9 +151,9 @@ def test_a_long_file_of_masks_equals_its_records(box, tmp_path):
 
 def test_boxes_beside_masks():
     gt, rows = with_annotations(with_masks(OBJECTS)), with_masks(detections())
-    with pytest.raises(va.InputError, match="--box-format xyxy"):
+    with pytest.raises(va.InputError, match='box_format="xyxy"'):
         stats(gt, changed(rows, bbox=corners), iou_type="segm")
-    with pytest.raises(va.InputError, match="--box-units fractions"):
+    with pytest.raises(va.InputError, match='box_units="fractions"'):
         stats(gt, changed(rows, bbox=lambda box: np.divide(box, 640).tolist()), iou_type="segm")
     placeholders = changed(rows, bbox=lambda _: [0, 0, 0, 0])
     assert stats(gt, placeholders, iou_type="segm") == stats(
@@ -169,5 +169,5 @@ def test_polygons_and_keypoints_that_cannot_be_meant():
     shares = changed(people, keypoints=lambda points: np.divide(points, 1000).tolist())
     with pytest.raises(va.InputError, match="keypoints look like fractions"):
         stats(gt, shares, iou_type="keypoints")
-    with pytest.raises(va.InputError, match="--class-map"):
+    with pytest.raises(va.InputError, match="class_map="):
         stats(gt, changed(people, category_id=lambda _: 0), iou_type="keypoints")

@@ -1,4 +1,4 @@
-"""Overlap of masks, computed on their runs of pixels. No dense image is ever built."""
+"""Masks as runs of set pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -6,19 +6,9 @@ Each test allows for a few odd boxes, which must not hide what all the others sh
 import numpy as np
 
 from vernier_arrow.core.arrays import Array
+from vernier_arrow.geometry.box import NEARLY_ALL
 
-FRACTION_LIMIT = 1.5  # detectors overshoot the image a little
-_NEARLY_ALL = 0.95
-_GLANCE = 64
-
-
-def look_like_fractions(boxes: Array) -> bool:
-    """Whether the numbers are as small as shares of the image. All zeros could be anything."""
-    if not len(boxes) or (boxes[:_GLANCE].max(axis=1) > FRACTION_LIMIT).all():
-        return False
-    boxes = boxes[boxes[:, 2:].any(axis=1)]
-    small = boxes[boxes.max(axis=1) <= FRACTION_LIMIT]
-    return len(small) >= _NEARLY_ALL * len(boxes) and bool((small % 1).any())
+OTHER_FORMATS = {"xyxy": "two corners", "cxcywh": "a centre and a size"}  # in words
 
 
 def look_like_corners(boxes: Array, sizes: Array) -> bool:
@@ -52,7 +42,7 @@ def _is_held_above(upper: Array, lower: Array) -> bool:
 
 
 def _nearly_all(passed: Array) -> bool:
-    return len(passed) > 0 and bool((passed[:, 0] & passed[:, 1]).mean() >= _NEARLY_ALL)
+    return len(passed) > 0 and bool((passed[:, 0] & passed[:, 1]).mean() >= NEARLY_ALL)
 
 
 def _only_fit_by(far_corner: Array, boxes: Array, sizes: Array) -> bool:

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.errors import ClassDoubtError
+from vernier_arrow.core.detections import ClassMap
+from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import listed
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.readers.checks.sample import Suspect
-from vernier_arrow.readers.class_map import POSITIONS, ClassMap, map_classes
+from vernier_arrow.readers.checks.sample import Sample
+from vernier_arrow.readers.class_map import POSITIONS, map_classes
 
 
 @dataclass(frozen=True)
@@ -21,18 +22,19 @@ class _Numbering:
     is_fitted: bool = False  # made from the very hits that judge it, so it needs more of them
 
 
-def check_classes(suspect: Suspect, given: Array, by_position: bool) -> None:
+def check_classes(sample: Sample, given: Array, by_position: bool) -> None:
     """`given` holds each detection's class as written. YOLO's were read `by_position`."""
-    truth, category = suspect.truth, suspect.detections.category
+    truth, category = sample.truth, sample.detections.category
     # Names have no other numbering to try, and keypoints of an unknown class cannot be located.
     is_untestable = object in (given.dtype, truth.classes.ids.dtype) or truth.sigmas is not None
     if len(truth.classes) and category.max() < 0 and is_untestable:
-        raise ClassDoubtError(
-            f"{suspect.name}: no category of the detections (such as {given[:1].item()!r}) is "
+        raise InputError(
+            f"{sample.name}: no category of the detections (such as {given[:1].item()!r}) is "
             f"one of the truth's ({listed(truth.classes.ids, 4)}).",
-            "Pass a --class-map.",
+            "Pass a {--class-map}.",
+            "class-map",
         )
-    rows, objects = suspect.located
+    rows, objects = sample.located
     has_unknown = bool(category.min() < 0)
     hits = _Hits(truth, given[rows], category[rows], objects, given if has_unknown else None)
     if given.dtype == object or len(hits.as_given) >= (1 if has_unknown else 0.9) * hits.n_objects:
@@ -42,18 +44,22 @@ def check_classes(suspect: Suspect, given: Array, by_position: bool) -> None:
         # A fitted table always does a little better than the simple rule behind it.
         best = max(convincing, key=lambda own: len(hits.found(own)) * (0.9 if own.is_fitted else 1))
         is_table = isinstance(best.class_map, dict)
-        fix = "a --class-map file" if is_table else f"--class-map {best.class_map}"
-        raise ClassDoubtError(
-            f"{suspect.name}: the category ids look {best.meaning}: read so, "
+        fix = "a file as {--class-map}" if is_table else "{--class-map:{class_map}}"
+        raise InputError(
+            f"{sample.name}: the category ids look {best.meaning}: read so, "
             f"{len(hits.found(best))} objects of a sample get their own class, against "
             f"{len(hits.as_given)} as given.",
-            f"Pass {fix}, or --class-map {'index' if by_position else 0} if they are right.",
+            "Pass " + fix + ", or {--class-map:{as_given}} if they are right.",
+            "class-map",
+            class_map=best.class_map,
+            as_given="index" if by_position else 0,
         )
     if by_position and len(misplaced := hits.classes_found_as_unknown()):
-        raise ClassDoubtError(
-            f"{suspect.name}: the category ids look like positions in a longer list of classes "
+        raise InputError(
+            f"{sample.name}: the category ids look like positions in a longer list of classes "
             f"than the truth's: category {listed(misplaced)} is found under numbers past its end.",
-            "Pass the detector's class names as a --class-map file, or --class-map index.",
+            "Pass a file of the detector's class names as {--class-map}, or {--class-map:index}.",
+            "class-map",
         )
 
 

@@ -13,15 +13,14 @@ import numpy as np
 from vernier_arrow.core.arrays import Array, offsets_of, ranges
 from vernier_arrow.core.detections import Detections
 from vernier_arrow.core.errors import InputError
-from vernier_arrow.geometry.box import box_iou
+from vernier_arrow.geometry.box import SURELY_PIXELS, as_xywh, box_iou, look_like_fractions
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.readers.boxes import OTHER_FORMATS, as_xywh
-from vernier_arrow.readers.checks.box_layout import look_like_corners, look_like_fractions
+from vernier_arrow.readers.checks.box_layout import OTHER_FORMATS, look_like_corners
 
 _SAMPLE_DETECTIONS = 20_000
 _SAMPLE_PAIRS = 12_000
 _HIT = 0.5
-_SURELY_PIXELS = 8  # no fraction of an image is larger
+_IN_FRACTIONS = "Pass {--box-units:fractions}, or pixels if they are not."
 
 
 def _spread_over(count: int) -> Array:
@@ -31,7 +30,9 @@ def _spread_over(count: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Suspect:
+class Sample:
+    """Some of a run's detections, on which other readings are tried."""
+
     name: str
     detections: Detections
     truth: PreparedTruth
@@ -49,7 +50,7 @@ class Suspect:
         return first, self._object_offsets[image + 1] - first
 
     @cached_property
-    def _sample(self) -> Array:
+    def _rows(self) -> Array:
         """The most confident of some evenly spread detections, as many as the budget allows."""
         image, score = self.detections.image, self.detections.score
         if self.truth.images.n_evaluated < len(self.truth.images):
@@ -71,19 +72,19 @@ class Suspect:
 
     @cached_property
     def _given_hits(self) -> tuple[Array, Array]:
-        return self._hits(self.detections.shapes, self._sample, self.detections.image[self._sample])
+        return self._hits(self.detections.shapes, self._rows, self.detections.image[self._rows])
 
     @property
     def located(self) -> tuple[Array, Array]:
         """The detections of the sample that lie on an object, and those objects."""
         which, objects = self._given_hits
-        return self._sample[which], objects
+        return self._rows[which], objects
 
     def _far_better(self, hits: tuple[Array, Array], lead: int = 3) -> str | None:
         """The evidence, if another reading puts far more of the sample on objects."""
         given, other = (len(np.unique(objects)) for _, objects in (self._given_hits, hits))
         # Chance alone lands a few boxes on objects, more so in a crowded scene.
-        floor = 0.1 * min(len(self._sample), len(self.truth.objects.image))
+        floor = 0.1 * min(len(self._rows), len(self.truth.objects.image))
         if other >= max(3 * given + lead, floor):
             return f"{other} objects are found in a sample, against {given} as given"
         return None
@@ -92,9 +93,9 @@ class Suspect:
         boxes, truth = self.detections.shapes, self.truth
         if units_assumed and len(truth.objects.image):
             self._check_units(boxes)
-        if not format_assumed or 3 * len(np.unique(self._given_hits[1])) > len(self._sample):
+        if not format_assumed or 3 * len(np.unique(self._given_hits[1])) > len(self._rows):
             return  # with so many hits, no other reading can have far more
-        own, image = boxes[self._sample], self.detections.image[self._sample]
+        own, image = boxes[self._rows], self.detections.image[self._rows]
         for box_format, meaning in OTHER_FORMATS.items():
             other = as_xywh(own, box_format)
             if (other[:, 2:] < 0).any(axis=1).mean() > 0.05:
@@ -104,14 +105,17 @@ class Suspect:
             evidence = self._far_better(hits, lead=3 if box_format == "xyxy" else 6)
             is_no_worse = len(hits[0]) >= max(len(self._given_hits[0]), 1)
             if box_format == "xyxy" and not evidence and is_no_worse:
-                evidence = self._by_their_look(boxes)
+                evidence = self._by_layout(boxes)
             if evidence:
                 raise InputError(
                     f"{self.name}: the boxes look like {meaning} ({box_format}), not xywh: read "
-                    f"so, {evidence}. Pass --box-format {box_format}, or xywh if they are not."
+                    f"so, {evidence}.",
+                    "Pass {--box-format:{format}}, or xywh if they are not.",
+                    "box-format",
+                    format=box_format,
                 )
 
-    def _by_their_look(self, boxes: Array) -> str | None:
+    def _by_layout(self, boxes: Array) -> str | None:
         sizes = self.truth.sizes[np.maximum(self.detections.image, 0)]
         return "their numbers make more sense" if look_like_corners(boxes, sizes) else None
 
@@ -120,45 +124,47 @@ class Suspect:
         if (
             look_like_fractions(boxes)
             and not self.truth.in_fractions
-            and truth_boxes.max() > _SURELY_PIXELS
+            and truth_boxes.max() > SURELY_PIXELS
         ):
             raise InputError(
                 f"{self.name}: the boxes look like fractions of the image (normalised), but the "
-                "truth's are in pixels. Pass --box-units fractions, or pixels if they are not."
+                "truth's are in pixels.",
+                _IN_FRACTIONS,
+                "box-units",
             )
         if (
             self.truth.in_fractions
-            and np.median(boxes[self._sample].max(axis=1, initial=0)) > _SURELY_PIXELS
+            and np.median(boxes[self._rows].max(axis=1, initial=0)) > SURELY_PIXELS
         ):
             raise InputError(
                 f"{self.name}: the boxes are in pixels, but the truth's look like fractions of "
-                "the image. Pass --gt-box-units fractions, or give both in the same units."
+                "the image.",
+                "Pass {--gt-box-units:fractions}, or give both in the same units.",
+                "gt-box-units",
             )
 
     def check_images(self, as_stems: Array) -> None:
         """`as_stems` is, for each image, the one that its id names when read as a file stem."""
-        image = as_stems[self.detections.image[self._sample]]
-        if evidence := self._far_better(self._hits(self.detections.shapes, self._sample, image)):
+        image = as_stems[self.detections.image[self._rows]]
+        if evidence := self._far_better(self._hits(self.detections.shapes, self._rows, image)):
             raise InputError(
                 f"{self.name}: the image ids look like file stems, not the truth's ids: read so, "
-                f"{evidence}. Pass --image-key file_name, or id if they are not."
+                f"{evidence}.",
+                "Pass {--image-key:file_name}, or id if they are not.",
+                "image-key",
             )
-
-
-def check_keypoint_units(name: str, outline: Array, truth: PreparedTruth) -> None:
-    truth_boxes = truth.annotations.shapes["bbox"]
-    if look_like_fractions(outline) and truth_boxes.max(initial=0) > _SURELY_PIXELS:
-        raise InputError(f"{name}: the keypoints look like fractions of the image. Give pixels.")
 
 
 def check_boxes_beside(
     name: str, boxes: Array, outline: Array, format_assumed: bool, units_assumed: bool
 ) -> None:
     """A box beside a mask or keypoints sets the detection's size. `outline` is around those."""
-    if units_assumed and look_like_fractions(boxes) and outline.max() > _SURELY_PIXELS:
+    if units_assumed and look_like_fractions(boxes) and outline.max() > SURELY_PIXELS:
         raise InputError(
             f"{name}: the boxes, which set each detection's size, look like fractions of the "
-            "image. Pass --box-units fractions, or pixels if they are not."
+            "image.",
+            _IN_FRACTIONS,
+            "box-units",
         )
     if not format_assumed:
         return
@@ -171,5 +177,8 @@ def check_boxes_beside(
     if as_corners > max(given + 0.1, _HIT):
         raise InputError(
             f"{name}: the boxes, which set each detection's size, look like two corners (xyxy), "
-            "not xywh. Pass --box-format xyxy, or xywh if they are not."
+            "not xywh.",
+            "Pass {--box-format:xyxy}, or xywh if they are not.",
+            "box-format",
+            format="xyxy",
         )

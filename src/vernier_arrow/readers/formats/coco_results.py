@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrow import from_numpy
+from vernier_arrow.core.canonical import Dataset
 from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.formats.columns import Request, object_rows
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File
 
@@ -47,19 +49,22 @@ class _BoxAndMaskResult(_BoxResult, gc=False):
 
 _FORMS: dict[str, tuple[Any, ...]] = {
     "bbox": (list[_BoxResult],),
-    "segm": (list[_BoxAndMaskResult], list[_MaskResult]),
+    "segmentation": (list[_BoxAndMaskResult], list[_MaskResult]),
 }
 
 
-def read_standard_results(file: File, iou_type: str) -> Records | None:
-    """The records, or None unless every one has exactly the standard types."""
+def read_coco_results(request: Request) -> Dataset | None:
+    """None unless every record has exactly the standard types."""
+    if request.is_truth or (file := request.file) is None or file.kind != "json":
+        return None
     if _CLASS_NAME.search(file.data, 0, _PIECE_BYTES):
         return None  # names outrank numbers, and are not read here
-    for form in _FORMS.get(iou_type, ()):
+    for form in _FORMS.get(request.geometry.column, ()):
         try:
-            return _read(file, msgspec.json.Decoder(form))
+            records = _read(file, msgspec.json.Decoder(form))
         except (msgspec.DecodeError, OverflowError, RecursionError, UnicodeDecodeError):
             continue
+        return Dataset(object_rows(records, request))
     return None
 
 

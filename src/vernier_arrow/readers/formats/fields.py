@@ -1,5 +1,7 @@
 """The names under which people store each field, in order of preference."""
 
+from vernier_arrow.core.inputs import BoxFormat
+
 IMAGE_ID = ("image_id", "img_id")
 FILE_NAME = ("file_name", "image_name", "image_path", "file", "path")
 IMAGE = (*IMAGE_ID, *FILE_NAME, "image")
@@ -25,21 +27,19 @@ MASK = ("segmentation",)
 KEYPOINTS = ("keypoints",)
 OBJECTS = ("objects", "annotations", "predictions", "detections")
 
-# Boxes as four columns. The names of the first two kinds say what they hold.
-CORNERS = (
-    ("x1", "y1", "x2", "y2"),
-    ("xmin", "ymin", "xmax", "ymax"),
-    ("left", "top", "right", "bottom"),
-    ("x0", "y0", "x1", "y1"),
-)
+SHAPES = {"bbox": BOX, "segmentation": MASK, "keypoints": KEYPOINTS}
+
 _SIZES = (("w", "h"), ("width", "height"))
-CENTRES = tuple(
-    (*centre, *size)
-    for centre in (("cx", "cy"), ("x_center", "y_center"), ("center_x", "center_y"), ("xc", "yc"))
-    for size in _SIZES
-)
-CORNER_AND_SIZE = tuple(
-    (*corner, *size)
-    for corner in (("x", "y"), ("left", "top"), ("xmin", "ymin"), ("x1", "y1"))
-    for size in _SIZES
-)
+_CORNERS = (("x", "y"), ("left", "top"), ("xmin", "ymin"), ("x1", "y1"))
+_CENTRES = (("cx", "cy"), ("x_center", "y_center"), ("center_x", "center_y"), ("xc", "yc"))
+# Boxes as four columns. A corner and a size leave the format open: `x y w h` may be a centre.
+BOX_COLUMNS: dict[BoxFormat | None, list[tuple[str, ...]]] = {
+    "xyxy": [
+        ("x1", "y1", "x2", "y2"),
+        ("xmin", "ymin", "xmax", "ymax"),
+        ("left", "top", "right", "bottom"),
+        ("x0", "y0", "x1", "y1"),
+    ],
+    "cxcywh": [(*centre, *size) for centre in _CENTRES for size in _SIZES],
+    None: [(*corner, *size) for corner in _CORNERS for size in _SIZES],
+}

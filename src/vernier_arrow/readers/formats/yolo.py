@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+from vernier_arrow.core.canonical import Dataset
+from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import InputError
+from vernier_arrow.readers.formats.columns import Request, object_rows
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File
 
@@ -15,7 +18,14 @@ def label_files(folder: Path) -> list[Path]:
     return sorted(p for p in files if p.name not in _NOT_IMAGES and not p.name.startswith("."))
 
 
-def read_yolo(folder: Path) -> Records:
+def read_yolo(request: Request) -> Dataset | None:
+    if request.is_truth or request.file is None or not request.file.path.is_dir():
+        return None
+    rows = object_rows(_lines(request.file.path), request)
+    return Dataset(rows, defaults=Reading(box_units="fractions", class_map="index"))
+
+
+def _lines(folder: Path) -> Records:
     try:
         if not label_files(folder) and (folder / "labels").is_dir():
             folder /= "labels"

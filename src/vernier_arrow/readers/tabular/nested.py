@@ -8,10 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, offsets_of, owners
-from vernier_arrow.core.arrow import flatten, is_list, is_null
-from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.arrow import flatten, is_list
 from vernier_arrow.core.text import brief
-from vernier_arrow.readers.formats import fields
 from vernier_arrow.readers.tabular.records import Records
 
 _FORMS = "Give a list of objects, or an object of equally long lists."
@@ -78,28 +76,3 @@ def _cell_objects(cell: Any) -> list[Any] | None:
     if len({len(values) for values in lists.values()}) > 1:
         return None
     return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
-
-
-def with_image_path(images: Records) -> Records:
-    """Hugging Face keeps the file name inside its `image` column."""
-    column = images.find("image")
-    cells = images.columns[column]() if column else None
-    if not isinstance(cells, pa.StructArray):
-        return images
-    images = images.without([column])
-    if images.find(*fields.FILE_NAME) or cells.type.get_field_index("path") < 0:
-        return images
-    paths = cells.field("path")
-    if is_null(paths).all():
-        return images
-    return images.with_columns({"file_name": paths})
-
-
-def flat_objects(records: Records) -> tuple[Records, Array] | None:
-    """The objects of a table with a row per image; None for a table with a row per object."""
-    column = records.find(*fields.OBJECTS)
-    if column is None or records.find(*fields.BOX):
-        return None
-    if records.typed_by_hand:
-        raise InputError(f"{records.name}: cells cannot hold lists here. Give a row per object.")
-    return explode(records, column)

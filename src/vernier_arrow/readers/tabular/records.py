@@ -7,15 +7,15 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core import limits
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.arrow import from_numpy, is_list
+from vernier_arrow.core.canonical import Located
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.schemas import UNASSIGNED
-from vernier_arrow.core.text import brief, cell_text, counted, plain_name
+from vernier_arrow.core.text import brief, cell_text, plain_name
 from vernier_arrow.storage.files import too_deep
 
 Values = Any  # a pyarrow array, or a list of Python objects
@@ -31,7 +31,7 @@ def _record_number(row: int) -> str:
 
 
 @dataclass(frozen=True)
-class Records:
+class Records(Located):
     name: str
     length: int
     columns: Mapping[str, Callable[[], Values]]
@@ -79,7 +79,7 @@ class Records:
 
     def lacks(self, what: str, fix: str) -> InputError:
         present = ", ".join(map(brief, list(self.columns)[:12])) or "none"
-        return InputError(f"{self.name} has no {what} (its fields: {present}). {fix}")
+        return InputError(f"{self.name} has no {what} (its fields: {present}).", fix)
 
     def array(self, column: str) -> pa.Array:
         """A column as Arrow. Where Python values are of mixed types, all become text."""
@@ -109,9 +109,7 @@ class Records:
             return [values[row] for row in rows.tolist()]
 
         columns = {name: partial(taken, load) for name, load in self.columns.items()}
-        return replace(
-            self, length=len(rows), columns=columns, locate=lambda row: self.locate(int(rows[row]))
-        )
+        return replace(self.at(lambda: rows), length=len(rows), columns=columns)
 
     def without(self, names: Iterable[str | None]) -> "Records":
         gone = set(names)
@@ -120,17 +118,6 @@ class Records:
     def with_columns(self, columns: Mapping[str, Values]) -> "Records":
         added = {name: partial(_itself, values) for name, values in columns.items()}
         return replace(self, columns={**self.columns, **added})
-
-    def error(self, row: int, problem: str, others: int = 0) -> InputError:
-        more = f" (and {counted(others, 'more record')})" if others else ""
-        return InputError(f"{self.name}, {self.locate(row)}{more}: {problem}")
-
-    def refuse(self, bad: Array | np.bool_, problem: str | Callable[[int], str]) -> None:
-        """Raise an error that names the first bad record and counts the rest, if there is one."""
-        if bad.any():
-            row = int(np.argmax(bad))
-            text = problem if isinstance(problem, str) else problem(row)
-            raise self.error(row, text, int(bad.sum()) - 1)
 
 
 def _itself(values: Values) -> Values:

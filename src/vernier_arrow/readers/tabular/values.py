@@ -1,15 +1,14 @@
 """A column's values as numbers, ids, flags or text, however they were typed."""
 
 import re
-from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array, owners
+from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.arrow import (
     flatten,
+    from_numpy,
     is_list,
     is_null,
     is_numeric,
@@ -120,13 +119,7 @@ def number_lists(records: Records, column: str, array: pa.Array) -> tuple[Array,
     if is_list(elements.type):
         elements, inner = flatten(elements)
         offsets = inner[offsets]
-    return _as_numbers(elements, by_element(records, offsets), column), offsets
-
-
-def by_element(records: Records, offsets: Array) -> Records:
-    """The same source, for messages about the elements of its records' lists."""
-    locate: Callable[[int], str] = records.locate
-    return replace(records, locate=lambda at: locate(int(owners(np.diff(offsets))[at])))
+    return _as_numbers(elements, records.by_element(offsets), column), offsets
 
 
 def _split_numbers(cell: str | None) -> list[str]:
@@ -149,12 +142,12 @@ def flags(records: Records, column: str | None) -> Array:
     return np.array([_FLAGS[word] for word in words], bool)
 
 
-def identifiers(records: Records, column: str, *, may_be_names: bool = False) -> Array:
-    """Ids as int64 if all are whole numbers, however written; otherwise as an array of text."""
+def identifiers(records: Records, column: str, *, may_be_names: bool = False) -> pa.Array:
+    """Ids as int64 if all are whole numbers, however written; otherwise as text."""
     array = records.array(column)
     records.refuse(is_null(array), f"{column} is missing. Give every record one.")
     if not len(array):
-        return np.zeros(0, np.int64)
+        return pa.array([], pa.int64())
     fraction = f"{column} is {{}}, which is not a whole number. Use integers or names as ids."
     if is_numeric(array.type):
         values = to_numpy(array)
@@ -166,7 +159,7 @@ def identifiers(records: Records, column: str, *, may_be_names: bool = False) ->
                 f"{column} is too large to be exact as a float. Store ids as integers or text.",
             )
         if values.dtype != np.uint64 or values.max() < 2**63:
-            return values.astype(np.int64, copy=False)
+            return from_numpy(values.astype(np.int64, copy=False))
     if not (is_text(array.type) or is_numeric(array.type) or pa.types.is_decimal(array.type)):
         raise records.error(0, f"{column} is {brief(array[0].as_py())}. Use an integer or a name.")
 
@@ -175,8 +168,8 @@ def identifiers(records: Records, column: str, *, may_be_names: bool = False) ->
     records.refuse(np.array([not name for name in names])[which], f"{column} is blank. Fill it in.")
     wholes = [whole_number(name) for name in names]
     if None not in wholes:
-        return np.array(wholes, np.int64)[which]
+        return from_numpy(np.array(wholes, np.int64)[which])
     odd = np.array([whole is None for whole in wholes])
     if not may_be_names and all(_FRACTIONAL.fullmatch(names[n]) for n in np.flatnonzero(odd)):
         records.refuse(odd[which], lambda row: fraction.format(names[which[row]]))
-    return np.array(names, object)[which]
+    return pa.DictionaryArray.from_arrays(encoded.indices, names)

@@ -1,0 +1,198 @@
+"""Records, whatever their columns are called, as canonical tables. Most formats end here."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrow import flat_values, from_numpy, is_null, is_numeric, is_text, to_numpy
+from vernier_arrow.core.canonical import Rows
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.inputs import BoxFormat
+from vernier_arrow.core.text import plain_name
+from vernier_arrow.geometry.base import Geometry
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.formats.shapes import read_shape, shape_columns
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import (
+    Document,
+    as_file,
+    as_records,
+    name_of,
+    open_source,
+)
+from vernier_arrow.readers.tabular.values import finite_numbers, flags, identifiers, numbers, texts
+from vernier_arrow.storage.files import File
+
+
+@dataclass(frozen=True)
+class Request:
+    """A source, and what is wanted of it."""
+
+    source: Any
+    geometry: Geometry
+    is_truth: bool
+
+    @cached_property
+    def file(self) -> File | None:
+        return as_file(self.source)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.source, "the ground truth" if self.is_truth else "the detections")
+
+    @property
+    def shapes(self) -> tuple[str, ...]:
+        """The one that is evaluated, then those that may stand beside it."""
+        own = self.geometry
+        return own.column, *(own.truth_columns if self.is_truth else own.sized_by)
+
+    @cached_property
+    def opened(self) -> Records | Document:
+        unwanted = () if "segmentation" in self.shapes else fields.MASK
+        return open_source(self.file or self.source, self.name, fields.IMAGE, unwanted)
+
+    @cached_property
+    def records(self) -> Records:
+        return with_image_path(as_records(self.opened, self.name))
+
+
+def object_rows(records: Records, request: Request, **given: pa.Array) -> Rows:
+    """`given` holds columns that the format has made itself, such as each object's image."""
+    columns = given if {"image_id", "file_name"} & {*given} else image_columns(records) | given
+    if "category_id" not in given:
+        columns |= class_columns(records, request.is_truth)
+    if request.is_truth:
+        columns |= _annotation_columns(records)
+    elif records.length:
+        columns["score"] = from_numpy(
+            finite_numbers(records, records.require("score", fields.SCORE))
+        )
+    shape, *others = request.shapes
+    columns[shape], box_format = read_shape(records, shape)
+    for other in others:
+        if beside := _shape_beside(records, other, request.is_truth):
+            columns[other], box_format = beside
+            break
+    return Rows(records.name, pa.record_batch(columns), records.locate, box_format)
+
+
+def image_columns(records: Records) -> dict[str, pa.Array]:
+    if not records.length:
+        return {"image_id": pa.array([], pa.int64())}
+    key, named = records.require("image_id", fields.IMAGE), records.find(*fields.FILE_NAME)
+    columns = {} if key == named else {"image_id": identifiers(records, key)}
+    if named and (key == named or not records.array(named).null_count):
+        columns["file_name"] = identifiers(records, named, may_be_names=True)
+    return columns
+
+
+def class_columns(records: Records, is_truth: bool) -> dict[str, pa.Array]:
+    if not records.length:
+        return {"category_id": pa.array([], pa.int64())}
+    key = records.require("classes", fields.CLASS) if is_truth else records.find(*fields.CLASS)
+    columns = {"category_id": identifiers(records, key, may_be_names=True)} if key else {}
+    named = records.without([key]).find(*fields.CLASS_NAME)
+    if named and (is_truth or is_text(records.array(named).type)):
+        columns["category"] = pa.array(texts(records, named), pa.string())
+    return columns
+
+
+def _annotation_columns(records: Records) -> dict[str, pa.Array]:
+    columns = {
+        "id": _object_ids(records),
+        "iscrowd": from_numpy(flags(records, records.find(*fields.CROWD))),
+        "ignore": from_numpy(flags(records, records.find("ignore"))),
+    }
+    return columns | {name: _optional(records, name) for name in ("area", "num_keypoints", "score")}
+
+
+def _optional(records: Records, *spellings: str) -> pa.Array:
+    column = records.find(*spellings)
+    return from_numpy(numbers(records, column) if column else np.full(records.length, np.nan))
+
+
+def _object_ids(records: Records) -> pa.Array:
+    """Ids only label the output, so they may repeat. Without usable ones, records count from 1."""
+    if column := records.find("id", "annotation_id", "object_id"):
+        with suppress(InputError):
+            return identifiers(records, column)
+    return from_numpy(np.arange(1, records.length + 1))
+
+
+def _shape_beside(
+    records: Records, shape: str, is_truth: bool
+) -> tuple[pa.Array, BoxFormat | None] | None:
+    """Boxes that only some detections have, or that are all zero, are placeholders."""
+    if not records.length or not (columns := shape_columns(records, shape)):
+        return None
+    if is_truth or shape != "bbox":
+        return read_shape(records, shape)
+    first = records.array(columns[0])
+    if first.null_count or first[0].as_py() == []:
+        return None
+    boxes = read_shape(records, shape)
+    return boxes if flat_values(boxes[0])[0].any() else None
+
+
+def listed_images(records: Records, key: str) -> Rows:
+    ids = identifiers(records, key)
+    named = records.find(*fields.FILE_NAME) or (None if is_numeric(ids.type) else key)
+    sides = {n: _optional(records, f"image_{n}", f"img_{n}", n) for n in ("width", "height")}
+    return listing(records, ids, named).replacing(**sides)
+
+
+def listing(records: Records, ids: pa.Array, named: str | None) -> Rows:
+    names = pa.array(texts(records, named) if named else [None] * len(ids), pa.string())
+    return Rows(records.name, pa.record_batch({"id": ids, "name": names}), records.locate)
+
+
+def image_key(records: Records) -> str:
+    """The column by which a table of truth names its images."""
+    if not records.length:
+        raise InputError(f"{records.name} has no images. Check that this is the ground truth.")
+    return records.require("image ids", (*fields.IMAGE, "id"))
+
+
+def declared_classes(records: Records, objects: Records) -> Rows | None:
+    """The class names that Hugging Face stores in the schema's metadata, if they fit."""
+    column = objects.find(*fields.CLASS)
+
+    def search(node: Any, inside: bool) -> list[str]:
+        if isinstance(node, list):
+            node = dict(enumerate(node))
+        if not isinstance(node, dict):
+            return []
+        if inside and isinstance(node.get("names"), list):
+            return [str(name) for name in node["names"]]
+        found = (search(v, inside or plain_name(k) == plain_name(column)) for k, v in node.items())
+        return next(filter(None, found), [])
+
+    try:
+        names = search(json.loads(records.metadata.get(b"huggingface", b"{}")), inside=False)
+    except (ValueError, RecursionError):
+        return None
+    if not names or not column:
+        return None
+    if not set(to_numpy(identifiers(objects, column, may_be_names=True))) <= set(range(len(names))):
+        return None
+    return Rows(records.name, pa.record_batch({"id": range(len(names)), "name": names}), str)
+
+
+def with_image_path(images: Records) -> Records:
+    """Hugging Face keeps the file name inside its `image` column."""
+    column = images.find("image")
+    cells = images.columns[column]() if column else None
+    if not isinstance(cells, pa.StructArray):
+        return images
+    images = images.without([column])
+    if images.find(*fields.FILE_NAME) or cells.type.get_field_index("path") < 0:
+        return images
+    paths = cells.field("path")
+    if is_null(paths).all():
+        return images
+    return images.with_columns({"file_name": paths})

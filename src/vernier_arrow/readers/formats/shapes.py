@@ -1,0 +1,148 @@
+"""Boxes, masks and keypoints as canonical columns, from each way in which records hold them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrow import (
+    fixed_lists,
+    flatten,
+    from_numpy,
+    is_list,
+    is_text,
+    lists_from_numpy,
+)
+from vernier_arrow.core.canonical import MASK_FORMS
+from vernier_arrow.core.inputs import BoxFormat
+from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.values import finite_numbers, not_finite, number_lists
+
+_LARGEST = 1e150  # beyond it, an area is no longer finite
+_FORMS = "Give a list of polygons, or an object with size and counts."
+_POLYGONS, _COMPRESSED, _RUN_LENGTHS = range(len(MASK_FORMS))
+
+
+def _four_columns(records: Records) -> tuple[list[str], BoxFormat | None]:
+    """Those that make a box, if there are any, and the format if their names give it."""
+    for box_format, spellings in fields.BOX_COLUMNS.items():
+        for names in spellings:
+            found = [records.find(f"bbox_{name}", f"box_{name}", name) for name in names]
+            if None not in found:
+                return [name for name in found if name], box_format
+    return [], None
+
+
+def shape_columns(records: Records, shape: str) -> list[str]:
+    """The columns in which the records hold a shape."""
+    column = records.find(*fields.SHAPES[shape])
+    return [column] if column else _four_columns(records)[0] if shape == "bbox" else []
+
+
+def read_shape(records: Records, shape: str) -> tuple[pa.Array, BoxFormat | None]:
+    """The canonical column, and the format of boxes whose columns name it."""
+    if not records.length:
+        return pa.array([], pa.large_list(pa.float64())), None
+    if not (columns := shape_columns(records, shape)):
+        raise records.lacks(shape, "Add it, or choose the {--iou-type} that fits these fields.")
+    if shape == "bbox":
+        return _boxes(records, columns)
+    if shape == "segmentation":
+        return _masks(records, records.columns[columns[0]]()), None
+    return lists_from_numpy(*number_lists(records, shape, records.array(columns[0]))), None
+
+
+def _boxes(records: Records, columns: list[str]) -> tuple[pa.Array, BoxFormat | None]:
+    box_format = None
+    if len(columns) == 4:
+        boxes = np.column_stack([finite_numbers(records, name) for name in columns])
+        box_format = _four_columns(records)[1]
+    elif pa.types.is_struct((array := records.array(columns[0])).type):
+        inner = Records.from_table(pa.Table.from_struct_array(array), records.name)
+        return read_shape(replace(inner, locate=records.locate), "bbox")
+    else:
+        values, offsets = number_lists(records, columns[0], array)
+        lengths = np.diff(offsets)
+        records.refuse(lengths != 4, lambda n: f"{columns[0]} has {lengths[n]} numbers. Give four.")
+        boxes = values.reshape(-1, 4)
+    if not (boxes.min() > -_LARGEST and boxes.max() < _LARGEST):
+        unusable = ~(np.abs(boxes) < _LARGEST).all(axis=1)
+        records.refuse(unusable, lambda row: not_finite("bbox", boxes[row]))
+    return fixed_lists(boxes), box_format
+
+
+def _masks(records: Records, cells: Any) -> pa.Array:
+    forms = np.empty(len(cells), np.int8)
+    if isinstance(cells, pa.Array) and (whole := _single_form(cells)):
+        forms[:], parts = whole[0], dict([whole])
+    else:
+        cells = cells.to_pylist() if isinstance(cells, pa.Array) else cells
+        cells = [_parsed(cell) if isinstance(cell, str) else cell for cell in cells]
+        forms[:] = [_form(cell) for cell in cells]
+        records.refuse(forms < 0, f"segmentation is missing or of no known form. {_FORMS}")
+        parts = {n: _split(n, list(compress(cells, forms == n))) for n in np.unique(forms).tolist()}
+    children = [pa.array([], kind) for kind in MASK_FORMS.values()]
+    place = np.empty(len(forms), np.int32)
+    for form, columns in parts.items():
+        rows = np.flatnonzero(forms == form)
+        own, place[rows] = records.take(rows).with_columns(columns), np.arange(len(rows))
+        children[form] = _polygons(own) if form == _POLYGONS else _encoded(own, form)
+    return pa.UnionArray.from_dense(from_numpy(forms), from_numpy(place), children, [*MASK_FORMS])
+
+
+def _single_form(cells: pa.Array) -> tuple[int, dict[str, Any]] | None:
+    kind = cells.type
+    if not cells.null_count and is_list(kind) and is_list(kind.value_type):
+        return _POLYGONS, {"polygons": cells}
+    if cells.null_count or not pa.types.is_struct(kind) or {"size", "counts"} - {*kind.names}:
+        return None
+    form = _RUN_LENGTHS if is_list(kind["counts"].type) else _COMPRESSED
+    return form, dict(zip(kind.names, cells.flatten(), strict=True))
+
+
+def _parsed(text: str) -> Any:
+    """A table's cell may hold the segmentation as JSON."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _form(cell: Any) -> int:
+    if isinstance(cell, dict | Mapping) and (counts := cell.get("counts")) is not None:
+        return _COMPRESSED if isinstance(counts, str | bytes) else _RUN_LENGTHS
+    return _POLYGONS if isinstance(cell, list | tuple) and cell else -1
+
+
+def _split(form: int, cells: list[Any]) -> dict[str, Any]:
+    if form == _POLYGONS:
+        return {"polygons": [cell if hasattr(cell[0], "__len__") else [cell] for cell in cells]}
+    return {name: [cell.get(name) for cell in cells] for name in ("size", "counts")}
+
+
+def _polygons(records: Records) -> pa.Array:
+    polygons, offsets = flatten(records.array("polygons"))
+    records.refuse(np.diff(offsets) == 0, f"segmentation is empty. {_FORMS}")
+    points = lists_from_numpy(*number_lists(records.by_element(offsets), "segmentation", polygons))
+    return pa.LargeListArray.from_arrays(from_numpy(offsets.astype(np.int64)), points)
+
+
+def _encoded(records: Records, form: int) -> pa.Array:
+    size, offsets = number_lists(records, "size", records.array("size"))
+    records.refuse(np.diff(offsets) != 2, "a mask's size must be [height, width].")
+    counts = records.array("counts")
+    if form == _RUN_LENGTHS:
+        counts = lists_from_numpy(*number_lists(records, "counts", counts))
+    elif is_text(counts.type) or counts.type in (pa.binary(), pa.large_binary()):
+        counts = counts.cast(pa.large_binary())
+        counts = counts.combine_chunks() if isinstance(counts, pa.ChunkedArray) else counts
+    else:
+        raise records.error(0, f"a mask's counts must be text or a list of numbers. {_FORMS}")
+    return pa.StructArray.from_arrays(
+        [fixed_lists(size.reshape(-1, 2)), counts], ["size", "counts"]
+    )
