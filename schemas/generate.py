@@ -49,11 +49,14 @@ SETTINGS = {
     "max_dets": listing(COUNT),
     "use_cats": {"type": "boolean"},
     "iou_thresholds": listing(FRACTION) | {"description": "Only if they are not 0.05 apart."},
+    "subset": TEXT
+    | {"description": "Only if some of the truth's images or classes were left out."},
 }
 
 
 def envelope(version, properties):
-    fields = record({"version": {"const": version}, **SETTINGS, **properties}, ["iou_thresholds"])
+    optional = ["iou_thresholds", "subset"]
+    fields = record({"version": {"const": version}, **SETTINGS, **properties}, optional)
     return document(f"The result of one run, version {version}", fields | {"$defs": {"line": LINE}})
 
 

@@ -15,7 +15,7 @@ def write_demo(folder: Path) -> None:
     """Into an empty folder, or over an earlier demo."""
     is_occupied = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
     if is_occupied and not (folder / _NOTICE).exists():
-        raise OutputError(f"{folder} already holds other files. Name an empty or new folder.")
+        raise OutputError(f"{folder} already holds other files.", "Name an empty or new folder.")
     notice = b"Made by `vernier-arrow demo`. These images, objects and models do not exist.\n"
     write_files({folder / _NOTICE: notice})
 
@@ -32,9 +32,7 @@ def write_demo(folder: Path) -> None:
     for name, content in {**files, "runs.csv": _lines(*manifest)}.items():
         path = folder / name
         if path.is_file() and path.read_bytes() != content:
-            raise OutputError(
-                f"{path} is not as the demo wrote it, and is kept. Name a new folder."
-            )
+            raise OutputError(f"{path} has been changed, and is kept.", "Name a new folder.")
         write_files({path: content})
 
 

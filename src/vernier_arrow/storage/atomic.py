@@ -24,10 +24,8 @@ def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
         for temporary, target in moves:
             temporary.replace(target)
     except OSError as error:
-        names = ", ".join(map(str, paths))
-        raise OutputError(
-            f"cannot write {names}: {error.strerror or error}. Check the path and the free space."
-        ) from None
+        problem = f"cannot write {', '.join(map(str, paths))}: {error.strerror or error}."
+        raise OutputError(problem, "Check the path and the free space.") from None
     finally:
         for temporary, _ in moves:
             temporary.unlink(missing_ok=True)

@@ -5,6 +5,8 @@ import io
 import json
 import os
 import zlib
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,18 +20,11 @@ from vernier_arrow.core.inputs import PathLike
 
 KINDS = {
     ".json": "json",
-    ".jsonl": "lines",
-    ".ndjson": "lines",
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".txt": "csv",
     ".xlsx": "xlsx",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".arrows": "arrow",
-    ".feather": "arrow",
-    ".ipc": "arrow",
+    **dict.fromkeys((".jsonl", ".ndjson"), "lines"),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), "csv"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
 }
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".npy", ".npz")
 
@@ -43,6 +38,10 @@ def split_extension(name: str) -> tuple[str, str]:
     base = name[:-3] if name.lower().endswith(".gz") else name
     stem, dot, extension = base.rpartition(".")
     return (stem, dot + extension.lower()) if stem and "/" not in extension else (base, "")
+
+
+def unpacked_limit(packed: bytes) -> int:
+    return max(limits.GZIP_FREE_BYTES, limits.GZIP_RATIO * len(packed))
 
 
 @dataclass(frozen=True)
@@ -63,21 +62,25 @@ class File:
         extension = split_extension(self.path.name)[1]
         if extension in _PICKLES:
             raise InputError(
-                f"{self}: {extension} files are not read, because loading one can run code. "
-                "Save the data as JSON or Parquet."
+                f"{self}: {extension} files are not read, because loading one can run code.",
+                "Save the data as JSON or Parquet.",
             )
         if extension in (".xls", ".ods"):
-            raise InputError(f"{self}: {extension} files are not read. Save it as .xlsx or CSV.")
+            raise InputError(f"{self}: {extension} files are not read.", "Save as .xlsx or CSV.")
         return KINDS.get(extension, "json")
 
     @property
-    def identity(self) -> tuple[int, int]:
-        """Equal for two paths to one file."""
+    def identity(self) -> tuple[int, int] | Path:
+        """Equal for two paths to one file. Some file systems give every file the inode 0."""
         try:
             status = self.path.stat()
         except OSError as error:
             raise self.unreadable(error) from None
-        return status.st_dev, status.st_ino
+        return (status.st_dev, status.st_ino) if status.st_ino else self.path.resolve()
+
+    def is_among(self, paths: Iterable[PathLike]) -> bool:
+        others = (file for file in map(File.at, paths) if file.path.exists())
+        return self.path.is_file() and any(self.identity == other.identity for other in others)
 
     @property
     def is_gzipped(self) -> bool:
@@ -89,8 +92,7 @@ class File:
             self._check_size(self.path.stat().st_size, limits.FILE_BYTES)
             data = self.path.read_bytes()
             if self.is_gzipped:
-                allowed = max(limits.GZIP_FREE_BYTES, limits.GZIP_RATIO * len(data))
-                allowed = min(allowed, limits.FILE_BYTES)
+                allowed = min(unpacked_limit(data), limits.FILE_BYTES)
                 data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(allowed + 1)
                 self._check_size(len(data), allowed)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -99,65 +101,63 @@ class File:
             raise self.unreadable(error) from None
         if not data or data.isspace():
             raise InputError(
-                f"{self} is empty, so it may not have been written completely. "
-                "For a run without detections, write [] to a .json file."
+                f"{self} is empty, so it may not have been written completely.",
+                "For a run without detections, write [] to a .json file.",
             )
         return data
 
     @property
     def text(self) -> str:
+        """Without a byte order mark, and with every kind of line end as a line feed."""
         try:
-            return self.data.decode("utf-8-sig")
+            return io.TextIOWrapper(io.BytesIO(self.data), "utf-8-sig").read()
         except UnicodeDecodeError as error:
             raise InputError(
-                f"{self} is not UTF-8 text (byte {error.start:,}). Save it with UTF-8 encoding."
+                f"{self} is not UTF-8 text (byte {error.start:,}).", "Save it with UTF-8 encoding."
             ) from None
 
     def _check_size(self, size: int, allowed: int) -> None:
         if size > allowed:
             raise InputError(
-                f"{self} holds more than {allowed:,} bytes, the limit for a file like it. "
-                "Store the data as Parquet."
+                f"{self} holds more than {allowed:,} bytes, the limit for a file like it.",
+                "Store the data as Parquet.",
             )
 
     def unreadable(self, error: OSError) -> InputError:
-        return InputError(f"cannot read {self}: {error.strerror or error}. Check the path.")
+        return InputError(f"cannot read {self}: {error.strerror or error}.", "Check the path.")
 
     def damaged(self, what: str, error: object) -> InputError:
         return InputError(
-            f"{self} is not valid {what}; it may be truncated ({error}). Write or copy it again."
+            f"{self} is not valid {what}; it may be truncated ({error}).", "Write or copy it again."
         )
 
     def json(self, decoder: msgspec.json.Decoder[Any] | None = None) -> Any:
         """The document, by `decoder` if it is of the usual form and else as plain objects."""
-        try:
-            if decoder is not None:
+        if decoder is not None:
+            with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
                 return decoder.decode(self.data)
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-            pass
-        return parse_json(self.text, self)
+        return self.parse(self.text)
 
-
-def parse_json(text: str, file: File, first_line: int = 1) -> Any:
-    """The standard parser takes the NaN that Python writes, so that its record can be named."""
-    try:
-        return json.loads(text)
-    except RecursionError:
-        raise too_deep(str(file)) from None
-    except json.JSONDecodeError as error:
-        where = f"line {error.lineno + first_line - 1:,}, column {error.colno:,}"
-        if error.msg == "Extra data":
-            raise InputError(
-                f"{file}: more follows the JSON document at {where}. "
-                "If it has a record on each line, name it .jsonl."
-            ) from None
-        raise file.damaged("JSON", f"{where}: {error.msg}") from None
-    except ValueError as error:
-        raise file.damaged("JSON", error) from None
+    def parse(self, text: str, first_line: int = 1) -> Any:
+        """The standard parser takes the NaN that Python writes, so that its record can be named."""
+        try:
+            return json.loads(text)
+        except RecursionError:
+            raise too_deep(str(self)) from None
+        except json.JSONDecodeError as error:
+            where = f"line {error.lineno + first_line - 1:,}, column {error.colno:,}"
+            if error.msg == "Extra data":
+                raise InputError(
+                    f"{self}: more follows the JSON document at {where}.",
+                    "If it has a record on each line, name it .jsonl.",
+                ) from None
+            raise self.damaged("JSON", f"{where}: {error.msg}") from None
+        except ValueError as error:
+            raise self.damaged("JSON", error) from None
 
 
 def too_deep(where: str) -> InputError:
     return InputError(
-        f"{where}: values are nested deeper than the limit of {limits.NESTING} levels. "
-        "Check that this is the right file."
+        f"{where}: values are nested deeper than the limit of {limits.NESTING} levels.",
+        "Check that this is the right file.",
     )

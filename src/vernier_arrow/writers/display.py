@@ -1,7 +1,8 @@
 """What a person is shown of each table: its headings, rounding and layout."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -30,8 +31,8 @@ class Display:
         return list(zip(*(column.cells for column in self.columns), strict=True))
 
 
-def percent(value: float | None, sign: str = "") -> str:
-    return MISSING if value is None else f"{100 * value:{sign}.1f}"
+def percent(value: float | None, sign: str = "", digits: int = 1) -> str:
+    return MISSING if value is None else f"{100 * value:{sign}.{digits}f}"
 
 
 def _plain(value: Any) -> str:
@@ -47,6 +48,10 @@ def _column(
 ) -> Column:
     numeric = pa.types.is_floating(table[name].type) or pa.types.is_integer(table[name].type)
     return Column(heading or name, [style(value) for value in table[name].to_pylist()], numeric)
+
+
+def _has(table: pa.Table, name: str) -> bool:
+    return bool(table[name].null_count < len(table))
 
 
 def plain_display(table: pa.Table) -> Display:
@@ -81,15 +86,11 @@ def _robustness(table: pa.Table, for_paper: bool) -> Display:
     columns = [_column(table, name) for name in keys]
     are_fractions = all(abs(p or 0) <= 1 for p in table["p"].to_pylist())
     for name, heading in (("p", "P"), ("mpc", "mPC"), ("rpc", "rPC")):
-        in_percent = are_fractions or name == "rpc"
-        columns.append(
-            _column(table, name, f"{heading} [%]", percent)
-            if in_percent
-            else _column(table, name, heading)
-        )
+        unit, style = (" [%]", percent) if are_fractions or name == "rpc" else ("", _plain)
+        columns.append(_column(table, name, heading + unit, style))
         if f"{name}_low" in table.schema.names:
             columns.append(_interval(table, f"{name}_low", f"{name}_high", percent))
-    if table["validation_mpc"].null_count < len(table):
+    if _has(table, "validation_mpc"):
         columns.append(_column(table, "validation_mpc", "validation [%]", percent))
     if not for_paper:
         columns += [_column(table, f"n_{name}", name) for name in ("corruptions", "severities")]
@@ -117,12 +118,7 @@ def _interval(table: pa.Table, low: str, high: str, style: Callable[[Any], str])
 
 
 def _compare(table: pa.Table) -> Display:
-    def signed(value: float | None) -> str:
-        return MISSING if value is None else f"{100 * value:+.2f}"
-
-    def unsigned(value: float | None) -> str:
-        return signed(value).lstrip("+")
-
+    signed, unsigned = partial(percent, sign="+", digits=2), partial(percent, digits=2)
     columns = [
         *(_column(table, name) for name in (*axes_of(table), "quantity", "metric")),
         *(_column(table, name, f"{name} [%]", unsigned) for name in ("base", "candidate")),
@@ -130,7 +126,7 @@ def _compare(table: pa.Table) -> Display:
         _interval(table, "low", "high", signed),
         _column(table, "verdict"),
     ]
-    if table["gate"].null_count < len(table):
+    if _has(table, "gate"):
         columns.append(_column(table, "gate"))
     return Display(columns)
 
@@ -146,9 +142,7 @@ def _hotspots(table: pa.Table) -> Display:
         _column(table, "evidence", style=lambda z: MISSING if z is None else f"{z:.1f}"),
         _column(table, "flagged"),
     ]
-    shown = Display(columns)
     if any(table["flagged"].to_pylist()):
-        return shown
-    if table["rank"].null_count == len(table):
-        return replace(shown, notes=[NOTHING_RANKED])
-    return replace(shown, notes=["No cell loses clearly more than its corruption does overall."])
+        return Display(columns)
+    unflagged = "No cell loses clearly more than its corruption does overall."
+    return Display(columns, [unflagged if _has(table, "rank") else NOTHING_RANKED])

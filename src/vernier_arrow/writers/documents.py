@@ -11,6 +11,8 @@ from vernier_arrow.core.schemas import metadata_of
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.protocols.settings import make_settings
 
+_COUNTS = ("n_images", "n_detections")
+
 
 def to_json(document: object) -> bytes:
     """Compact, with the shortest floats that round-trip and null for non-finite ones."""
@@ -20,26 +22,24 @@ def to_json(document: object) -> bytes:
 def envelope(slices: pa.Table, settings: Settings) -> dict[str, Any]:
     """Version 2 if there is a label or a slice to hold, else version 1."""
     overall, *rows = slices.to_pylist()
-    label = metadata_of(slices).get("label")
-    shared = {
+    metadata = metadata_of(slices)
+    is_plain = "label" not in metadata and not rows
+    document: dict[str, Any] = {
+        **({"version": "1"} if is_plain else {"version": "2", "label": metadata.get("label")}),
         "iou_type": settings.iou_type,
         "parity_mode": "strict",
         "max_dets": list(settings.max_dets),
         "use_cats": settings.use_cats,
     }
-    if label is None and not rows:
-        document = {"version": "1", **shared, **_summary(overall, settings)}
+    if is_plain:
+        document |= _summary(overall, settings)
     else:
-        document = {
-            "version": "2",
-            "label": label,
-            **shared,
-            "overall": _summary(overall, settings) | _pick(overall, "n_images", "n_detections"),
-            "slices": [
-                _pick(row, "axis", "value", "n_images", "n_detections") | _summary(row, settings)
-                for row in rows
-            ],
-        }
+        document["overall"] = _summary(overall, settings) | _pick(overall, *_COUNTS)
+        document["slices"] = [
+            _pick(row, "axis", "value", *_COUNTS) | _summary(row, settings) for row in rows
+        ]
+    if "subset" in metadata:
+        document["subset"] = metadata["subset"]
     # The lines name only the first and last threshold, which would pass for steps of 0.05.
     if rounded(settings.iou_thresholds) != implied_thresholds(settings.metrics[0].iou_label):
         document["iou_thresholds"] = list(settings.iou_thresholds)

@@ -1,8 +1,12 @@
-"""A display as terminal text, Markdown, LaTeX or HTML. Users' labels stay text in each."""
+"""A display as terminal text, Markdown, LaTeX or HTML. Users' labels stay text in each.
+
+tabulate is imported where it is used: that is slow, and a plain `eval` has no table.
+"""
 
 import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import pyarrow as pa
 
@@ -26,35 +30,48 @@ _LATEX = {
 }
 
 
+def _sides(columns: Sequence[Column]) -> list[str]:
+    return ["right" if column.numeric else "left" for column in columns]
+
+
+def _rows(columns: Sequence[Column], escape: Callable[[str], str]) -> list[tuple[str, ...]]:
+    """With the headings as a first row: tabulate widens a column for a header of its own."""
+    escape = cache(escape)  # cells repeat
+    return list(zip(*(map(escape, (c.heading, *c.cells)) for c in columns), strict=True))
+
+
+def _aligned(columns: Sequence[Column]) -> str:
+    from tabulate import tabulate
+
+    table = tabulate(_rows(columns, printable), colalign=_sides(columns), disable_numparse=True)
+    rule, headings, *rows, _ = table.split("\n")
+    return "\n".join([headings, rule, *rows, ""])
+
+
+def _delimited(shown: Display, escape: Callable[[str], str], *marks: str) -> list[str]:
+    """Unpadded lines, with `marks` before, between and after the cells."""
+    from tabulate import DataRow, TableFormat, tabulate
+
+    style = TableFormat(None, None, None, None, None, DataRow(*marks), 0, None)
+    rows = _rows(shown.columns, escape)
+    return tabulate(rows, tablefmt=style, stralign=None, disable_numparse=True).split("\n")
+
+
 def terminal_text(shown: Display, width: int | None = None) -> str:
     """Aligned columns. A table wider than `width` continues below, repeating its labels."""
-    from rich.cells import cell_len
-
-    padded = []
-    for column in shown.columns:
-        cells = [printable(cell) for cell in (column.heading, *column.cells)]
-        size = max(map(cell_len, cells))
-        cells.insert(1, "-" * size)
-        gaps = [" " * (size - cell_len(cell)) for cell in cells]
-        lines = [g + c if column.numeric else c + g for c, g in zip(cells, gaps, strict=True)]
-        padded.append(Column("-" * size, lines, column.numeric))
-    panels = [
-        "".join("  ".join(row).rstrip() + "\n" for row in Display(panel).rows)
-        for panel in _panels(padded, width)
-    ]
-    return "\n".join([*panels, *(printable(note) + "\n" for note in shown.notes)])
+    panels = _panels(shown.columns, width) if width else [shown.columns]
+    return "\n".join([*map(_aligned, panels), *(printable(note) + "\n" for note in shown.notes)])
 
 
-def _panels(columns: Sequence[Column], width: int | None) -> Iterator[list[Column]]:
+def _panels(columns: Sequence[Column], width: int) -> Iterator[Sequence[Column]]:
     n_labels = next((n for n, column in enumerate(columns) if column.numeric), len(columns))
-    panel = list(columns[:n_labels])
-    for column in columns[n_labels:]:
-        needed = sum(len(each.heading) + 2 for each in panel) + len(column.heading)
-        if width and needed > width and len(panel) > n_labels:
-            yield panel
-            panel = panel[:n_labels]
-        panel.append(column)
-    yield panel
+    sizes = [len(dashes) + 2 for dashes in _aligned(columns).split("\n")[1].split("  ")]
+    start = n_labels
+    for end in range(n_labels + 1, len(columns)):
+        if sum(sizes[:n_labels] + sizes[start : end + 1]) - 2 > width:
+            yield [*columns[:n_labels], *columns[start:end]]
+            start = end
+    yield [*columns[:n_labels], *columns[start:]]
 
 
 def summary_text(slices: pa.Table, settings: Settings, width: int | None = None) -> str:
@@ -73,32 +90,28 @@ def markdown(shown: Display) -> str:
     def escape(text: str) -> str:
         return html.escape(_MARKDOWN.sub(r"\\\g<0>", printable(text)), quote=False)
 
-    def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(cells) + " |\n"
-
-    headings = [escape(column.heading).replace(r"\[%\]", "[%]") for column in shown.columns]
-    rule = ["---:" if column.numeric else ":---" for column in shown.columns]
-    body = "".join(line([escape(cell) for cell in row]) for row in shown.rows)
-    return line(headings) + line(rule) + body + "".join(f"\n{escape(n)}\n" for n in shown.notes)
+    headings, *rows = _delimited(shown, escape, "| ", " | ", " |")
+    rule = "".join("| ---: " if column.numeric else "| :--- " for column in shown.columns) + "|"
+    notes = (f"\n{escape(note)}" for note in shown.notes)
+    return "\n".join([headings.replace(r"\[%\]", "[%]"), rule, *rows, *notes, ""])
 
 
 def latex(shown: Display) -> str:
     """A `tabular` with booktabs rules."""
+    replacements = str.maketrans(_LATEX)
 
     def escape(text: str) -> str:
-        return printable(text).translate(str.maketrans(_LATEX))
+        return printable(text).translate(replacements)
 
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(escape, cells)) + r" \\"
-
-    alignment = "".join("r" if column.numeric else "l" for column in shown.columns)
+    headings, *rows = _delimited(shown, escape, "", " & ", r" \\")
+    alignment = "".join(side[0] for side in _sides(shown.columns))
     span = rf"\multicolumn{{{len(alignment)}}}{{l}}"
     lines = [
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
-        line([column.heading for column in shown.columns]),
+        headings,
         r"\midrule",
-        *map(line, shown.rows),
+        *rows,
         r"\bottomrule",
         *(rf"{span}{{\footnotesize {escape(note)}}} \\" for note in shown.notes),
         r"\end{tabular}",
@@ -107,15 +120,9 @@ def latex(shown: Display) -> str:
 
 
 def html_table(shown: Display) -> str:
-    def line(tag: str, cells: Sequence[str]) -> str:
-        sides = ("right" if column.numeric else "left" for column in shown.columns)
-        parts = (
-            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
-            for side, cell in zip(sides, cells, strict=True)
-        )
-        return f"<tr>{''.join(parts)}</tr>"
+    from tabulate import tabulate
 
-    head = line("th", [column.heading for column in shown.columns])
-    body = "".join(line("td", row) for row in shown.rows)
-    notes = "".join(f"<p>{html.escape(note)}</p>" for note in shown.notes)
-    return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{notes}"
+    headings, *rows = _rows(shown.columns, str)
+    table = tabulate(rows, headings, "html", colalign=_sides(shown.columns), disable_numparse=True)
+    table = re.sub("<(t[dh])>", r'<\1 style="text-align: left;">', table)  # notebooks align right
+    return table + "".join(f"<p>{html.escape(note)}</p>" for note in shown.notes)

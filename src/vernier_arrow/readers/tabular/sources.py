@@ -1,6 +1,5 @@
 """Open any source of tabular data as records."""
 
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,8 +14,7 @@ from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import brief, plain_name
 from vernier_arrow.kernel.threads import may_use_threads
 from vernier_arrow.readers.tabular.records import Records
-from vernier_arrow.readers.tabular.sheets import read_sheet
-from vernier_arrow.storage.files import File, is_path, parse_json, too_deep
+from vernier_arrow.storage.files import File, is_path, too_deep
 
 _Rows = list[dict[str, msgspec.Raw]]
 _NULL = msgspec.Raw(b"null")
@@ -54,19 +52,19 @@ def open_source(
     if file is None:
         return _in_memory(source, role)
     if file.kind in ("csv", "xlsx"):
+        from vernier_arrow.readers.tabular.sheets import read_sheet  # loads pyarrow.compute
+
         return read_sheet(file, landmarks)
     if file.kind in ("parquet", "arrow"):
         return Records.from_table(read_arrow(file, skip), str(file))
     if file.kind == "lines":
-        numbered = enumerate(io.StringIO(file.text, newline=None), 1)
-        lines = [(number, line.rstrip()) for number, line in numbered if line.strip()]
-        rows = [parse_json(line, file, number) for number, line in lines]
-        return Records.from_rows(rows, str(file), lambda row: f"line {lines[row][0]:,}")
+        return _json_lines(file)
     document = file.json(_UNDECODED)
     if isinstance(document, _Coco):
         parts = msgspec.structs.asdict(document)
         return {key: _undecoded_records(rows, file) for key, rows in parts.items()}
-    if isinstance(document, list) and _is_undecoded(document):
+    first = next(filter(None, document), None) if isinstance(document, list) else None
+    if isinstance(first, dict) and isinstance(next(iter(first.values())), msgspec.Raw):
         return _undecoded_records(document, file)
     return _in_memory(document, str(file))
 
@@ -81,7 +79,7 @@ def as_records(opened: Records | Document, name: str) -> Records:
     """A document's table: its list of records, or its equally long lists as columns."""
     if isinstance(opened, Records):
         return opened
-    columns = {str(key): _as_list(values) for key, values in opened.items()}
+    columns = {str(k): v.tolist() if hasattr(v, "tolist") else v for k, v in opened.items()}
     lengths = {len(values) if isinstance(values, list) else None for values in columns.values()}
     if len(columns) > 1 and len(lengths) == 1 and None not in lengths and not is_coco(opened):
         return Records(name, lengths.pop() or 0, {k: v.copy for k, v in columns.items()})
@@ -90,7 +88,8 @@ def as_records(opened: Records | Document, name: str) -> Records:
             return part
     raise InputError(
         f"{name}: expected a list of records, but found an object with the keys "
-        f"{brief(list(opened))}. Check that this is the right file."
+        f"{brief(list(opened))}.",
+        "Check that this is the right file.",
     )
 
 
@@ -107,10 +106,6 @@ def section(document: Document, key: str, name: str) -> Records | None:
     if not isinstance(records, Records):
         raise InputError(f"{name}: {key} must be a list of objects, not {brief(part)}.")
     return replace(records, locate=lambda row: f"record {row + 1:,} of {key}")
-
-
-def _as_list(values: Any) -> Any:
-    return values.tolist() if hasattr(values, "tolist") else values
 
 
 def _in_memory(source: Any, name: str) -> Records | Document:
@@ -139,13 +134,18 @@ def as_table(source: Any, name: str) -> pa.Table | None:
         return pa.table(source)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(
-            f"{name} cannot be converted to Arrow ({error}). Give each column a single type."
+            f"{name} cannot be converted to Arrow ({error}).", "Give each column a single type."
         ) from None
 
 
-def _is_undecoded(rows: list[Any]) -> bool:
-    first = next((row for row in rows if row), None)
-    return isinstance(first, dict) and isinstance(next(iter(first.values())), msgspec.Raw)
+def _json_lines(file: File) -> Records:
+    lines = file.text.split("\n")
+    filled = [n for n, line in enumerate(lines) if line.strip()]
+    try:
+        rows = [msgspec.json.decode(lines[n]) for n in filled]
+    except (msgspec.DecodeError, RecursionError):
+        rows = [file.parse(lines[n].rstrip(), n + 1) for n in filled]
+    return Records.from_rows(rows, str(file), lambda row: f"line {filled[row] + 1:,}")
 
 
 def _undecoded_records(rows: _Rows, file: File) -> Records:
@@ -183,7 +183,7 @@ def _read_parquet(source: pa.NativeFile, file: File, skip: Sequence[str]) -> pa.
 
     parquet = pq.ParquetFile(source)
     if parquet.metadata.num_rows > limits.ROWS:
-        raise InputError(f"{file} has more than {limits.ROWS:,} rows, the limit. Split it.")
+        raise InputError(f"{file} has more than {limits.ROWS:,} rows, the limit.", "Split it.")
     leaves = [leaf.path for leaf in parquet.schema]
     unwanted = {"bytes", *skip}
     needed = [leaf for leaf in leaves if not unwanted.intersection(leaf.split("."))]

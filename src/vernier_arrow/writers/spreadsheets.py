@@ -1,0 +1,36 @@
+"""CSV that a spreadsheet shows as text, and that reads back as it was."""
+
+import re
+
+import pyarrow as pa
+
+from vernier_arrow.core.arrow import is_numeric
+
+# Apostrophes before a formula are guarded too, so that the guard can be told from a label's own.
+_FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?\Z)['\s]*[=+\-@\t\r]")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+
+
+def guarded(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
+def csv_bytes(table: pa.Table) -> bytes:
+    from pyarrow import csv
+
+    names, columns = [*map(guarded, table.schema.names)], table.columns
+    labels = set(names)
+    for number, column in enumerate(columns):
+        if not is_numeric(column.type) and column.type != pa.bool_():
+            cells = [None if cell is None else guarded(str(cell)) for cell in column.to_pylist()]
+            columns[number] = pa.array(cells, pa.large_string())
+            labels.update(filter(None, cells))
+    quoting = "needed" if any(map(_NEEDS_QUOTES.search, labels)) else "none"
+    options = csv.WriteOptions(quoting_style=quoting, quoting_header=quoting)
+    csv.write_csv(pa.table(columns, names), sink := pa.BufferOutputStream(), options)
+    return bytes(sink.getvalue())

@@ -1,0 +1,66 @@
+"""CSV and JSON Lines: cells stay exact, and a message names the right line."""
+
+import pytest
+
+import vernier_arrow as va
+from vernier_arrow.readers.tabular.sources import open_records
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(text, name="t.csv"):
+        (tmp_path / name).write_bytes(text.encode())
+        records = open_records(tmp_path / name, "", ["key"])
+        columns = {name: records.array(name).to_pylist() for name in records.columns}
+        return columns, [records.locate(row) for row in range(records.length)]
+
+    return call
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("last", ["NA,", "NA", "NA,,,", 'NA, ""'])
+def test_cells_and_lines(read, end, last):
+    text = f'\ufeff"A\ntitle"\n\nkey, v\n007,"a,\nb"\n\n , \nkey,v\n {2**60 + 1} ,1.0\n{last}'
+    assert read(text.replace("\n", end)) == (
+        {"key": ["007", str(2**60 + 1), "NA"], "v": ["a,\nb", "1.0", None]},
+        ["line 6", "line 10", "line 11"],
+    )
+
+
+def test_a_space_before_a_quote(read):
+    assert read('key, v\n1, "a"\n2, "b, c"\n')[0]["v"] == ["a", "b, c"]
+
+
+@pytest.mark.parametrize("text", ["key,v", "key,v\n", "key,v\n,\n"])
+def test_a_header_alone(read, text):
+    assert read(text) == ({"key": [], "v": []}, [])
+
+
+def test_a_cell_of_megabytes(read):
+    assert read(f"key,v\n1,{'x' * 3_000_000}\n2,y\n")[0]["v"] == ["x" * 3_000_000, "y"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('key,v\n1,"a\n2,b\n', "never closed"),
+        ('key,v\n"1,a\n2,b', "never closed"),
+        ('key,v\n1, "a\n2,b', "never closed"),
+        ('key\n1\n"', "never closed"),
+        ("key,v\n\n1,a,b\n", "line 3: a cell has no column name"),
+        ("key,,v\n1,,a\n2,b,c\n", "line 3: a cell has no column name"),
+        ("key,v,v\n1,2,3\n", "two columns of the same name"),
+    ],
+)
+def test_damage_is_refused(read, text, words):
+    with pytest.raises(va.InputError, match=words):
+        read(text)
+
+
+def test_json_lines(read):
+    text = f'\ufeff{{"key": {2**60 + 1}}}\r\n \r\n{{"key": 7, "v": "a\u2028b"}}'
+    columns = {"key": [2**60 + 1, 7], "v": [None, "a\u2028b"]}
+    assert read(text, "t.jsonl") == (columns, ["line 1", "line 3"])
+    assert read('{"key": 1}\n{"key": Infinity}', "t.jsonl")[0] == {"key": [1, float("inf")]}
+    with pytest.raises(va.InputError, match=r"truncated \(line 3, column 8"):
+        read('{"key": 1}\n\n{"key":', "t.jsonl")
