@@ -62,8 +62,13 @@ def test_settings_reach_the_evaluator(cli, command):
 
 def test_verniers_flags_work_or_are_refused_by_name(cli, command):
     accepted = "--iou-type=bbox", "--parity-mode=strict", "--threads=1", "--use-cats", "--quiet"
-    assert cli(*command, *accepted).out == cli(*command).out
-    for flag in ("--parity-mode=corrected", "--dilation-ratio=0.02", "--iou-type=boundary"):
+    assert cli(*command, *accepted, "--metric=ap").out == cli(*command).out
+    for flag in (
+        "--parity-mode=corrected",
+        "--dilation-ratio=0.02",
+        "--iou-type=boundary",
+        "--metric=olrp",
+    ):
         done = cli(*command, flag)
         assert done.status == 2
         assert flag.split("=")[1] in done.err and "not supported" in done.err
@@ -109,6 +114,8 @@ def test_a_failure_leaves_existing_output_untouched(cli, command):
         ["--save=x=a.csv"],
         ["--cross=a,b"],
         ["--unknown"],
+        ["--metric=ap50"],
+        ["--metric=ap", "--seed=1"],
     ],
     ids=" ".join,
 )
@@ -125,6 +132,19 @@ def test_quiet_hides_warnings(cli, command):
     write_json(Path("dt.json"), detections()[:3])
     assert cli(*command).err.startswith("warning: dt.json")
     assert cli(*command, "--quiet").err == ""
+
+
+def test_metric_chooses_the_intervals(cli, command):
+    done = cli(*command, "--intervals", "--metric=ap", "--resamples=100", "--emit=json")
+    assert [row["metric"] for row in done.json["rows"]] == ["ap"]
+
+
+def test_a_plain_eval_imports_no_table_library(command, tmp_path):
+    arguments = [sys.executable, "-X", "importtime", "-m", "vernier_arrow", *command]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True, cwd=tmp_path)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "pyarrow" in imported
+    assert not imported & {"tabulate", "polars", "pyarrow.csv"}
 
 
 @pytest.mark.parametrize("verb", [[], *([name] for name in verbs.commands)], ids=" ".join)

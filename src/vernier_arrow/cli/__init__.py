@@ -39,6 +39,10 @@ def verbs() -> None:
     """
 
 
+for verb in verbs.commands.values():  # click would cut each summary off at the end of its line
+    verb.short_help = " ".join((verb.help or "").split("\n\n")[0].split())
+
+
 def run(arguments: Sequence[str]) -> int:
     """One command's exit status."""
     with warnings.catch_warnings():

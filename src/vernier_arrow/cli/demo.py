@@ -28,16 +28,11 @@ def demo(context: click.Context, folder: Path) -> None:
         f"Writing to {folder}: three models under COCO-C's corruptions. All data are synthetic."
     )
     write_demo(folder.expanduser())
-    root = context.find_root()
-    assert isinstance(root.command, click.Group)
     with chdir(folder.expanduser()):
         click.echo(f"\n$ cd {shlex.quote(str(folder))}")
         for command in (*_COMMANDS, *([_REPORT] if can_report() else [])):
             click.secho(f"\n$ vernier-arrow {command}", bold=True)
-            name, *arguments = shlex.split(command)
-            verb = root.command.commands[name]
-            with verb.make_context(name, arguments, root) as own:
-                verb.invoke(own)
+            context.find_root().command.main(shlex.split(command), standalone_mode=False)
     if can_report():
         click.echo(f"\nOpen {folder / 'report.html'} in a browser.")
     else:

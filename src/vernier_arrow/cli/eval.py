@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+import vernier_arrow as va
 from vernier_arrow.cli import options as shared
 from vernier_arrow.cli.output import Output
 from vernier_arrow.core.errors import UsageError
@@ -18,35 +19,33 @@ _TABLES = ("slices", "per_class", "per_image", "per_detection", "curves", "inter
         "eval --gt gt.json --dt fog.json --manifest images.csv --label fog --emit json=out.json",
     ),
 )
-@click.option("--gt", required=True, metavar="FILE", help="The ground truth.")
-@click.option("--dt", required=True, metavar="FILE", help="The detections, or a YOLO folder.")
-@click.option("--manifest", metavar="FILE", help="Image manifest: a key, then a column per axis.")
+@shared.option("--gt FILE", "The ground truth, such as a COCO JSON file.", required=True)
+@shared.option("--dt FILE", "The detections, or a YOLO folder.", required=True)
+@shared.option("--manifest FILE", "Image manifest: a key, then a column per axis.")
 @shared.cross
-@click.option("--label", metavar="TEXT", help="The name by which `aggregate` knows this run.")
+@shared.option("--label TEXT", "The name by which `aggregate` knows this run.")
 @shared.settings
 @shared.reading
 @click.option("--table", type=click.Choice(_TABLES), help="What to emit. Default: slices.")
-@click.option("--save", multiple=True, metavar="TABLE=PATH", help="Write another table too.")
-@click.option("--intervals", is_flag=True, help="Short for --table intervals: bootstrap intervals.")
-@shared.metric
+@shared.repeatable("--save TABLE=PATH", "Write another table too, in its extension's format.")
+@shared.option("--intervals", "Short for --table intervals: bootstrap intervals.")
+@shared.repeatable("--metric NAME", "A metric for --intervals; otherwise only ap, the default.")
 @shared.sampling()
 @shared.output
-def evaluate(
-    gt: str, dt: str, table: str | None, intervals: bool, save: tuple[str, ...], **options: Any
-) -> None:
+def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: Any) -> None:
     """COCO AP and AR of one run, overall and by image slice."""
-    import vernier_arrow as va
     from vernier_arrow.writers.text import summary_text
 
-    inputs = gt, dt, options["manifest"]
-    quiet = options.pop("quiet")
-    output = Output(options.pop("emit"), quiet, inputs, save)
+    output = Output(options)
     main = table or ("intervals" if intervals else "slices")
     wanted = {main, *(target.table for target in output.targets if target.table)}
     if unknown := wanted - set(_TABLES):
         raise UsageError(f"there is no table {listed(unknown)}. Choose from {listed(_TABLES)}.")
     sampling = shared.take(options, ("metric", *shared.SAMPLING))
-    if (sampling or intervals) and "intervals" not in wanted:
+    # To vernier, --metric chooses the kind of summary: ap, which is ours, or olrp.
+    if "olrp" in sampling.get("metric", ()):
+        raise UsageError("--metric olrp is not supported: there is no LRP error, only AP and AR.")
+    if (intervals or sampling not in ({}, {"metric": ("ap",)})) and "intervals" not in wanted:
         raise UsageError("--metric and the bootstrap's options apply only to the intervals table.")
 
     evaluator = va.Evaluator(gt, **shared.evaluator_options(options))
@@ -55,7 +54,7 @@ def evaluate(
     @cache
     def named(name: str) -> Any:
         if name == "intervals":
-            return va.intervals(result, progress=not quiet, **sampling)
+            return va.intervals(result, progress=output.progress, **sampling)
         return getattr(result, name)
 
     def summary(width: int | None) -> bytes:

@@ -1,48 +1,29 @@
 """Options that several verbs share. Each is named after the Python argument that it sets."""
 
+import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import reduce
+from typing import Any, get_args
 
 import click
 
 from vernier_arrow.core import limits
-from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.errors import InputWarning, UsageError
+from vernier_arrow.core.inputs import BoxFormat, BoxUnits, ImageKey
 
-F = TypeVar("F", bound=Callable[..., Any])
-Decorator = Callable[[F], F]
+Decorator = Callable[[Any], Any]
 Options = dict[str, Any]
 
 FORMATS = ("text", "json", "csv", "parquet", "arrow", "markdown", "latex")
 READ = "vernier_arrow.read"
 READING = ("box_format", "box_units", "class_map", "image_key", "skip_unknown_images")
 SAMPLING = ("resamples", "confidence", "seed", "cluster")
-BOX_FORMAT = click.Choice(["xywh", "xyxy", "cxcywh"], case_sensitive=False)
-SETTINGS = (
-    "iou_type",
-    "iou_thresholds",
-    "max_dets",
-    "use_cats",
-    "images",
-    "categories",
-    "sigmas",
-    "gt_box_format",
-    "gt_box_units",
-    "threads",
-)
-_BOX_UNITS = click.Choice(["pixels", "fractions"], case_sensitive=False)
+_MATCHING = ("iou_type", "iou_thresholds", "max_dets", "use_cats", "sigmas", "threads")
+SETTINGS = (*_MATCHING, "images", "categories", "gt_box_format", "gt_box_units")
 
 
 def example(*commands: str) -> str:
     return "\b\nExample:\n" + "\n".join(f"  vernier-arrow {command}" for command in commands)
-
-
-def together(*decorators: Callable[[Any], Any]) -> Decorator[Any]:
-    def apply(command: F) -> F:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return apply
 
 
 def take(options: Options, names: tuple[str, ...]) -> Options:
@@ -52,6 +33,34 @@ def take(options: Options, names: tuple[str, ...]) -> Options:
 def given(options: Options) -> Options:
     """Those that the user set. The Python functions hold the defaults."""
     return {name: value for name, value in options.items() if value is not None and value != ()}
+
+
+def noted(context: click.Context, _: click.Parameter, path: str | None) -> str | None:
+    """The callback of whatever may name an input, so that `Output` will not overwrite it."""
+    context.meta.setdefault(READ, []).append(path)
+    return path
+
+
+def option(usage: str, description: str, **more: Any) -> Decorator:
+    """`usage` is as in the help: `--top N`, or `--quiet` for a switch. A FILE is an input."""
+    flag, _, value = usage.partition(" ")
+    kind: Options = {"metavar": value} if value else {"is_flag": True}
+    if "FILE" in value:
+        kind["callback"] = noted
+    return click.option(flag, help=description, **kind | more)
+
+
+def repeatable(usage: str, description: str) -> Decorator:
+    return option(usage, f"{description} Repeatable.", multiple=True)
+
+
+def choice(flag: str, literal: Any, description: str) -> Decorator:
+    values = click.Choice(get_args(literal), case_sensitive=False)
+    return click.option(flag, type=values, help=description)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda own, add: add(own), reversed(decorators), command)
 
 
 def _numbers(_: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
@@ -70,115 +79,83 @@ def _numbers(_: click.Context, option: click.Parameter, text: str | None) -> lis
     return [float(number) for number in np.linspace(first, last, int(count))]
 
 
-def _noted(context: click.Context, _: click.Parameter, path: str | None) -> str | None:
-    """Tells `Output` that this file is read."""
-    context.meta.setdefault(READ, []).append(path)
-    return path
-
-
 def _names(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
     if text is None:
         return None
     if text.lower().endswith((".txt", ".csv", ".json")):
         from vernier_arrow.readers.subsets import read_subset
 
-        _noted(context, option, text)
+        noted(context, option, text)
         return read_subset(text)
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _refuse(what: str, allowed: tuple[str | None, ...] = (None,)) -> Callable[..., None]:
-    def check(_: click.Context, option: click.Parameter, value: str | None) -> None:
-        if value not in allowed:
-            raise UsageError(f"{option.opts[0]} {value} is not supported: {what}.")
-
-    return check
+def _hush(_: click.Context, __: click.Parameter, quiet: bool) -> bool:
+    if quiet:
+        warnings.simplefilter("ignore", InputWarning)
+    return quiet
 
 
-output = together(
-    click.option(
-        "--emit",
-        multiple=True,
-        metavar="FORMAT[=PATH]",
-        help=f"{', '.join(FORMATS)}. Repeatable; text on stdout by default.",
-    ),
-    click.option("--quiet", is_flag=True, help="No warnings or progress."),
+def _unsupported(flag: str, reason: str, harmless: str | None = None) -> Decorator:
+    """One of vernier's options, refused by name."""
+
+    def check(_: click.Context, __: click.Parameter, value: str | None) -> None:
+        if value not in (None, harmless):
+            raise UsageError(f"{flag} {value} is not supported: {reason}.")
+
+    return click.option(flag, hidden=True, expose_value=False, callback=check)
+
+
+quiet = option("--quiet", "No warnings or progress.", callback=_hush)
+output = _together(
+    repeatable("--emit FORMAT[=PATH]", f"{', '.join(FORMATS)}. Default: text, on stdout."), quiet
 )
-cross = click.option("--cross", multiple=True, metavar="A,B", help="Add joint cells. Repeatable.")
-metric = click.option("--metric", multiple=True, metavar="NAME", help="Such as ap50. Repeatable.")
-over = click.option("--over", multiple=True, metavar="AXIS", help="Average an axis, such as seed.")
-grid = together(
-    over,
-    click.option(
-        "--allow-incomplete", is_flag=True, help="Use only the runs that all models have."
-    ),
-)
-slices = together(
-    click.option("--slices", metavar="FILE", help="Image manifest: a key, then a column per axis."),
-    cross,
-)
-settings = together(
-    click.option("--iou-type", metavar="bbox|segm|keypoints", help="Default: bbox."),
-    click.option(
-        "--iou-thresholds",
-        metavar="A,B,...|FIRST:LAST:COUNT",
+cross = repeatable("--cross A,B", "Add a joint cell for each combination of these axes' values.")
+metric = repeatable("--metric NAME", "A metric to give, such as ap50.")
+over = repeatable("--over AXIS", "Average over an axis, such as seed.")
+grid = _together(over, option("--allow-incomplete", "Use only the runs that all models have."))
+slices = _together(option("--slices FILE", "Image manifest: a key, then a column per axis."), cross)
+settings = _together(
+    option("--iou-type bbox|segm|keypoints", "The shapes to match. Default: bbox."),
+    option(
+        "--iou-thresholds A,B,...|FIRST:LAST:COUNT",
+        "The overlaps at which a detection is right. Default: 0.5:0.95:10.",
         callback=_numbers,
-        help="Default: 0.5:0.95:10.",
     ),
-    click.option(
-        "--max-dets",
-        metavar="A,B,...",
+    option(
+        "--max-dets A,B,...",
+        "Caps per image and class; AP uses the largest. Default: 1,10,100.",
         callback=_numbers,
-        help="Caps per image and class; AP uses the largest. Default: 1,10,100.",
     ),
-    click.option("--no-use-cats", is_flag=True, help="Match regardless of class."),
     click.option("--use-cats", type=bool, is_flag=False, flag_value=True, hidden=True),
-    click.option("--images", metavar="A,B,...|FILE", callback=_names, help="Only these images."),
-    click.option(
-        "--categories", metavar="A,B,...|FILE", callback=_names, help="Only these classes."
-    ),
-    click.option(
-        "--sigmas",
-        metavar="FILE",
-        callback=_noted,
-        help="For keypoints: JSON from category to list.",
-    ),
-    click.option("--gt-box-format", type=BOX_FORMAT),
-    click.option("--gt-box-units", type=_BOX_UNITS),
-    click.option("--threads", type=click.IntRange(0), metavar="N", help="Default: every core."),
-    click.option(
-        "--parity-mode",
-        hidden=True,
-        expose_value=False,
-        callback=_refuse("results always equal pycocotools', as in strict", (None, "strict")),
-    ),
-    click.option(
-        "--dilation-ratio",
-        hidden=True,
-        expose_value=False,
-        callback=_refuse("there is no boundary IoU"),
-    ),
+    option("--no-use-cats", "Match regardless of class."),
+    option("--images A,B,...|FILE", "Only these images.", callback=_names),
+    option("--categories A,B,...|FILE", "Only these classes.", callback=_names),
+    option("--sigmas FILE", "For keypoints: JSON from each category to its list of sigmas."),
+    choice("--gt-box-format", BoxFormat, "The layout of the truth's boxes. Default: xywh."),
+    choice("--gt-box-units", BoxUnits, "The units of the truth's boxes. Default: pixels."),
+    option("--threads N", "Threads to use. Default: every core.", type=click.IntRange(0)),
+    _unsupported("--parity-mode", "results always equal pycocotools', as in strict", "strict"),
+    _unsupported("--dilation-ratio", "there is no boundary IoU"),
 )
-reading = together(
-    click.option("--box-format", type=BOX_FORMAT, help="Of the detections. Default: xywh."),
-    click.option("--box-units", type=_BOX_UNITS, help="Of the detections. Default: pixels."),
-    click.option(
-        "--class-map",
-        metavar="OFFSET|index|index1|FILE",
-        callback=_noted,
-        help="How the detections' classes become the truth's; 0 if they already are.",
+reading = _together(
+    choice("--box-format", BoxFormat, "The layout of the detections' boxes. Default: xywh."),
+    choice("--box-units", BoxUnits, "The units of the detections' boxes. Default: pixels."),
+    option(
+        "--class-map OFFSET|index|index1|FILE",
+        "How the detections' classes become the truth's; 0 if they already are.",
     ),
-    click.option("--image-key", type=click.Choice(["id", "file_name"]), help="What image ids are."),
-    click.option("--skip-unknown-images", is_flag=True, help="Drop detections on unlisted images."),
+    choice("--image-key", ImageKey, "Whether the detections give images' ids or file names."),
+    option("--skip-unknown-images", "Drop detections on images that the truth does not list."),
 )
 
 
-def sampling(resamples: int = 1000) -> Decorator[Any]:
-    return together(
-        click.option("--resamples", type=int, metavar="N", help=f"Default: {resamples}."),
-        click.option("--confidence", type=float, metavar="C", help="Default: 0.95."),
-        click.option("--seed", type=int, metavar="N", help="Default: 0."),
-        click.option("--cluster", metavar="AXIS", help="Resample whole groups, such as videos."),
+def sampling(resamples: int = 1000) -> Decorator:
+    return _together(
+        option("--resamples N", f"Bootstrap resamples to draw. Default: {resamples}.", type=int),
+        option("--confidence C", "The level of the intervals. Default: 0.95.", type=float),
+        option("--seed N", "The seed of the resamples. Default: 0.", type=int),
+        option("--cluster AXIS", "Resample whole groups of images, such as videos."),
     )
 
 

@@ -2,16 +2,15 @@
 
 import shutil
 import sys
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
-from vernier_arrow.cli.options import FORMATS, READ
-from vernier_arrow.core.errors import InputWarning, UsageError
+from vernier_arrow.cli.options import FORMATS, READ, Options
+from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.text import listed
 from vernier_arrow.storage.atomic import write_files
 
@@ -31,22 +30,18 @@ class Target:
     table: str | None = None  # None is the verb's main table
 
 
-def hush(quiet: bool) -> None:
-    if quiet:
-        warnings.simplefilter("ignore", InputWarning)
-
-
-def refuse_inputs(paths: Iterable[Path], inputs: Iterable[Any]) -> None:
+def refuse_inputs(paths: Iterable[Path], more: Iterable[str] = ()) -> None:
     """An input may be a folder. The detections in it, and a study's own files, must stay too."""
+    from vernier_arrow.storage.files import File
     from vernier_arrow.study.names import is_study_file
 
-    read = [Path(given).expanduser() for given in inputs if isinstance(given, str | Path)]
+    noted = click.get_current_context().meta.get(READ, ())
+    read = [Path(given).expanduser() for given in (*noted, *more) if given]
     for path in paths:
         if path.is_dir():
-            raise UsageError(f"{path} is a folder. Name a file to write.")
-        is_input = path.is_file() and any(each.exists() and path.samefile(each) for each in read)
-        if is_input or is_study_file(path) or _is_run_under(path, read):
-            raise UsageError(f"{path} is an input, and is not overwritten. Choose another path.")
+            raise UsageError(f"{path} is a folder.", "Name a file to write.")
+        if File(path).is_among(read) or is_study_file(path) or _is_run_under(path, read):
+            raise UsageError(f"{path} is an input, and is not overwritten.", "Choose another path.")
 
 
 def _is_run_under(path: Path, inputs: list[Path]) -> bool:
@@ -58,16 +53,16 @@ def _is_run_under(path: Path, inputs: list[Path]) -> bool:
 
 
 class Output:
-    def __init__(
-        self, emit: Sequence[str], quiet: bool, inputs: Iterable[Any], save: Sequence[str] = ()
-    ) -> None:
-        hush(quiet)
-        self.targets = [*map(_emitted, emit or ["text"]), *map(_saved, save)]
+    def __init__(self, options: Options) -> None:
+        """Takes `emit`, `save` and `quiet` out of a verb's options."""
+        self.progress = not options.pop("quiet")
+        emitted, saved = options.pop("emit") or ["text"], options.pop("save", ())
+        self.targets = [*map(_emitted, emitted), *map(_saved, saved)]
         places = [target.path and target.path.resolve() for target in self.targets]
         if len(set(places)) < len(places):
-            raise UsageError("two outputs go to one place. Give each its own FORMAT=PATH.")
+            raise UsageError("two outputs go to one place.", "Give each its own FORMAT=PATH.")
         self.paths = [target.path for target in self.targets if target.path]
-        refuse_inputs(self.paths, [*inputs, *click.get_current_context().meta.get(READ, ())])
+        refuse_inputs(self.paths)
 
     def write(
         self, table: Any, special: Special | None = None, others: Callable[[str], Any] | None = None

@@ -1,7 +1,9 @@
+from operator import itemgetter
 from typing import Any
 
 import click
 
+import vernier_arrow as va
 from vernier_arrow.cli import options as shared
 from vernier_arrow.cli.output import Output
 from vernier_arrow.core.errors import SweepError, UsageError, warn
@@ -14,31 +16,29 @@ from vernier_arrow.core.findings import Finding
         "sweep --runs runs --pattern '{model}/{corruption}/{severity}' --dry-run",
     )
 )
-@click.option("--gt", metavar="FILE", help="The ground truth. An existing study needs none.")
-@click.option("--runs", metavar="DIR", help="The folder of detection files.")
-@click.option("--out", metavar="DIR", help="The study to write, or to resume.")
-@click.option("--manifest", metavar="FILE", help="A key and axes for each run.")
-@click.option("--pattern", metavar="TEXT", help="The axes from each run's name.")
-@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out files. Repeatable.")
-@click.option("--dry-run", is_flag=True, help="Show how each file is understood, and stop.")
-@click.option("--prune", is_flag=True, help="Forget the runs whose files are gone or excluded.")
+@shared.option("--gt FILE", "The ground truth. An existing study needs none.")
+@shared.option("--runs DIR", "The folder of detection files.", callback=shared.noted)
+@shared.option("--out DIR", "The study to write, or to resume.")
+@shared.option("--manifest FILE", "A key and axes for each run.")
+@shared.option("--pattern TEXT", "The axes from each run's name.")
+@shared.repeatable("--exclude GLOB", "Leave out the files that match.")
+@shared.option("--dry-run", "Show how each file is understood, and stop.")
+@shared.option("--prune", "Forget the runs whose files are gone or excluded.")
 @shared.slices
 @shared.grid
-@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Default: every core.")
-@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler: tcp://HOST:PORT.")
+@shared.option("--jobs N", "Worker processes. Default: every core.", type=click.IntRange(1))
+@shared.option("--scheduler ADDRESS", "A Dask scheduler: tcp://HOST:PORT.")
 @shared.settings
 @shared.reading
 @shared.output
-def sweep(dry_run: bool, emit: list[str], quiet: bool, **options: Any) -> None:
+def sweep(dry_run: bool, **options: Any) -> None:
     """Evaluate a folder of runs into a study, and print its robustness table."""
-    import vernier_arrow as va
-
-    output = Output(emit, quiet, [options[name] for name in ("gt", "runs", "manifest", "slices")])
+    output = Output(options)
     if dry_run:
         return _show_plan(output, options)
     settings = shared.evaluator_options(options)
     try:
-        study = va.sweep(progress=not quiet, **shared.given(options), **settings)
+        study = va.sweep(progress=output.progress, **shared.given(options), **settings)
     except SweepError as error:
         output.write(error.study.summary)
         raise
@@ -49,10 +49,9 @@ def _show_plan(output: Output, options: dict[str, Any]) -> None:
     from vernier_arrow.sweeps.discovery import make_plan
 
     if options["runs"] is None:
-        raise UsageError("--dry-run shows the files under --runs. Pass that too.")
+        raise UsageError("a dry run shows how a folder is understood.", "Pass {--runs}.")
     findings: list[Finding] = []
-    described = (options[name] for name in ("runs", "manifest", "pattern", "exclude"))
-    runs, manifest, pattern, exclude = described
+    runs, manifest, pattern, exclude = itemgetter("runs", "manifest", "pattern", "exclude")(options)
     plan = make_plan(runs, manifest, pattern, exclude, (options["gt"], options["slices"]), findings)
     warn(findings)
     output.write(plan.table)

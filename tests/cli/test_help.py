@@ -1,0 +1,54 @@
+"""The help is complete, and messages name only options that exist."""
+
+import ast
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+import vernier_arrow
+from vernier_arrow.cli import verbs
+
+
+@pytest.mark.parametrize("name", verbs.commands)
+def test_every_option_and_argument_is_described(name):
+    verb = verbs.commands[name]
+    for parameter in verb.params:
+        if isinstance(parameter, click.Argument):
+            assert re.search(r"\w+", parameter.metavar or parameter.name.upper())[0] in verb.help
+        elif not parameter.hidden:
+            assert re.sub(r"Default: .*|Repeatable\.", "", parameter.help or "").strip(), parameter
+
+
+@pytest.mark.parametrize("columns", ["50", "80", "200"])
+def test_no_summary_is_cut_short(cli, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", columns)
+    listing = " ".join(cli("--help").out.partition("Commands:")[2].split())
+    for name, verb in verbs.commands.items():
+        assert " ".join([name, *verb.help.split("\n\n")[0].split()]) in listing
+
+
+def texts(*packages):
+    """Each string in the source, with its file."""
+    root = Path(vernier_arrow.__file__).parent
+    for path in (path for package in packages for path in (root / package).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield path.name, node.value
+
+
+def test_every_option_in_a_fix_exists():
+    real = {flag for verb in verbs.commands.values() for own in verb.params for flag in own.opts}
+    named = {
+        (file, f"--no-{flag}" if value == ":False" else f"--{flag}")
+        for file, text in texts(".")
+        for flag, value in re.findall(r"\{--([\w-]+)(:False)?", text)
+    }
+    assert len(named) > 10
+    assert {(file, flag) for file, flag in named if flag not in real} == set()
+
+
+def test_python_users_see_no_flag_from_the_readers():
+    bare = re.compile(r"(?<![{\w-])--[a-z]")
+    assert [own for own in texts("storage", "readers/tabular") if bare.search(own[1])] == []
