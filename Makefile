@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench schemas
+.PHONY: demo test lint bench schemas api
 
 demo: $(VENV)/.extra-report
 	$(BIN)/vernier-arrow demo
@@ -21,6 +21,9 @@ bench: $(VENV)/.extra-bench
 
 schemas: $(VENV)/.extra-dev
 	$(BIN)/python schemas/generate.py
+
+api: $(VENV)/.extra-dev
+	$(BIN)/python docs/generate_api.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

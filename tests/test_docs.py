@@ -1,5 +1,8 @@
 """The demo, and every example of the manual, run in the folder that the demo writes."""
 
+import ast
+import doctest
+import inspect
 import re
 import shlex
 import shutil
@@ -11,6 +14,7 @@ import duckdb
 import pytest
 
 import vernier_arrow as va
+from docs import generate_api
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,7 +24,9 @@ BLOCK = re.compile(
 
 
 def examples(page):
-    return [block for block in BLOCK.findall(page.read_text()) if block[0] != "sh"]
+    """The API reference's are run from their docstrings."""
+    blocks = [] if page == generate_api.PAGE else BLOCK.findall(page.read_text())
+    return [block for block in blocks if block[0] != "sh"]
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +83,49 @@ def test_links(page):
         target = page.parent / path
         assert target.exists()
         assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower()
+
+
+PUBLIC = generate_api.public()
+FUNCTIONS = [name for name in va.__all__ if inspect.isfunction(PUBLIC[name])]
+
+
+def test_the_api_reference_is_up_to_date():
+    assert generate_api.PAGE.read_text(encoding="utf-8") == generate_api.page(), "run `make api`"
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, own in PUBLIC.items() if ">>>" in (own.__doc__ or "")]
+)
+def test_docstring_examples(name, demo, tmp_path, monkeypatch):
+    shutil.copytree(demo[0], tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    test = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, {"va": va}, name, None, 0)
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    failed, attempted = runner.run(test)
+    assert attempted and not failed
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_public_function_says_what_it_returns_and_has_an_example(name):
+    text = inspect.getdoc(PUBLIC[name])
+    assert "\nReturns:\n" in text or generate_api.signature(name, PUBLIC[name]).endswith("-> None")
+    assert re.search(r"\nExamples?:\n.*>>> ", text, re.S)
+
+
+def callables():
+    """Functions, methods and written constructors. An error's facts may be of any type."""
+    for name, own in PUBLIC.items():
+        owner = PUBLIC[name.partition(".")[0]]
+        function = vars(own).get("__init__") if inspect.isclass(own) else own
+        is_error = inspect.isclass(owner) and issubclass(owner, Exception)
+        is_written = inspect.isfunction(function) and function.__code__.co_filename.endswith(".py")
+        if is_written and not is_error:
+            yield pytest.param(function, id=name)
+
+
+@pytest.mark.parametrize("function", [*callables()])
+def test_a_public_signature_names_its_types(function):
+    node = generate_api.definition(function)
+    assert not re.search(r"\bAny\b", ast.unparse(node.args))
+    assert ast.unparse(node.returns) != "Any"
+    assert not node.args.kwarg or ast.unparse(node.args.kwarg.annotation).startswith("Unpack[")
