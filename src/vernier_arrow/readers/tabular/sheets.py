@@ -131,7 +131,7 @@ def _records(
     file: File, header: Sequence[str], columns: list[pa.Array], body: Callable[[], list[Row]]
 ) -> Records:
     """`body` is read only to give a message its line number."""
-    cleaned = list(zip_longest(header, map(_cleaned, columns), fillvalue=""))
+    cleaned = [(name or "", _cleaned(cells)) for name, cells in zip_longest(header, columns)]
     named = [(name, cells) for name, cells in cleaned if name]
     table = pa.table([cells for _, cells in named], [name for name, _ in named])
     records = replace(
