@@ -139,8 +139,9 @@ def test_metric_chooses_the_intervals(cli, command):
     assert [row["metric"] for row in done.json["rows"]] == ["ap"]
 
 
-def test_a_plain_eval_imports_no_table_library(command, tmp_path):
-    arguments = [sys.executable, "-X", "importtime", "-m", "vernier_arrow", *command]
+@pytest.mark.parametrize("flags", [[], ["--manifest=images.csv", "--emit=json"]], ids=" ".join)
+def test_a_plain_eval_imports_no_table_library(command, flags, tmp_path):
+    arguments = [sys.executable, "-X", "importtime", "-m", "vernier_arrow", *command, *flags]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True, cwd=tmp_path)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pyarrow" in imported

@@ -6,7 +6,6 @@ tabulate is imported where it is used: that is slow, and a plain `eval` has no t
 import html
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 
 import pyarrow as pa
 
@@ -36,7 +35,6 @@ def _sides(columns: Sequence[Column]) -> list[str]:
 
 def _rows(columns: Sequence[Column], escape: Callable[[str], str]) -> list[tuple[str, ...]]:
     """With the headings as a first row: tabulate widens a column for a header of its own."""
-    escape = cache(escape)  # cells repeat
     return list(zip(*(map(escape, (c.heading, *c.cells)) for c in columns), strict=True))
 
 

@@ -3,11 +3,15 @@
 import pytest
 
 import vernier_arrow as va
+from vernier_arrow.readers.tabular import sheets
 from vernier_arrow.readers.tabular.sources import open_records
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["short file", "long file"])
+def read(request, tmp_path, monkeypatch):
+    if request.param == "long file":
+        monkeypatch.setattr(sheets, "_WORTH_PYARROW", 0)
+
     def call(text, name="t.csv"):
         (tmp_path / name).write_bytes(text.encode())
         records = open_records(tmp_path / name, "", ["key"])
@@ -25,6 +29,18 @@ def test_cells_and_lines(read, end, last):
         {"key": ["007", str(2**60 + 1), "NA"], "v": ["a,\nb", "1.0", None]},
         ["line 6", "line 10", "line 11"],
     )
+
+
+def test_a_regular_file(read):
+    text = f'Title\n,key,v\n0,007,"a,\nb"\n\n, ,\n1, {2**60 + 1} ,\n2,NA,1.0'
+    assert read(text) == (
+        {"key": ["007", str(2**60 + 1), "NA"], "v": ["a,\nb", None, "1.0"]},
+        ["line 4", "line 7", "line 8"],
+    )
+
+
+def test_a_formula_guard_is_taken_off(read):
+    assert read("key,v\n'-5C,'90s\n")[0] == {"key": ["-5C"], "v": ["'90s"]}
 
 
 def test_a_space_before_a_quote(read):

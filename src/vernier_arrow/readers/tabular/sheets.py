@@ -6,17 +6,13 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
-from itertools import chain, islice, zip_longest
+from functools import cache, partial, reduce
+from itertools import chain, islice
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 
-from vernier_arrow.core.arrow import is_null, to_numpy
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import brief, cell_text, plain_name
 from vernier_arrow.readers.tabular.records import Records
@@ -25,6 +21,7 @@ from vernier_arrow.writers.spreadsheets import unguarded
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
+_WORTH_PYARROW = 300_000  # characters; a shorter file is read before pyarrow.compute has loaded
 _EVERY_LINE = {"newlines_in_values": True, "ignore_empty_lines": False}
 Row = tuple[int, Sequence[str]]  # with its line number
 Sheet = Callable[[], Iterator[Row]]  # a worksheet, or a CSV file split at one of the separators
@@ -49,10 +46,13 @@ def read_sheet(file: File, landmarks: Sequence[str]) -> Records:
         raise InputError(f"{file}: several sheets hold such a table.", "Save the right one alone.")
     widest = max(headers, key=lambda n: len(headers[n][1]))
     line, header = headers[widest]
-    body = cache(lambda: [row for row in sheets[widest]() if row[0] > line])
-    separator = _SEPARATORS[widest] if is_csv else None
-    columns = _regular_columns(text, separator, line, len(header)) if separator else None
-    records = _records(file, header, columns or _columns(body(), len(header)), body)
+    by_row = cache(lambda: _records(file, header, (r for r in sheets[widest]() if r[0] > line)))
+    separator = _SEPARATORS[widest] if is_csv else ""
+    records = (
+        replace(Records.from_table(table, str(file)), locate=lambda row: by_row().locate(row))
+        if (table := _regular_table(text, separator, line, header))
+        else by_row()
+    )
     return replace(records, typed_by_hand=True, semicolons=separator == ";")
 
 
@@ -62,7 +62,7 @@ def _header(sheet: Sheet, landmarks: Sequence[str]) -> Row | None:
     with suppress(InputError):
         for line, cells in islice(sheet(), _TITLE_ROWS):
             if wanted.intersection(map(plain_name, cells)):
-                rows.append((line, [unguarded(cell.strip()) for cell in cells]))
+                rows.append((line, _cleaned(cells)))
     # A title can be a landmark too, but it stands alone in its row.
     return next((row for row in rows if sum(map(bool, row[1])) > 1), rows[0] if rows else None)
 
@@ -77,27 +77,30 @@ def _csv_rows(file: File, separator: str) -> Iterator[Row]:
         raise file.damaged("CSV", "a quote is never closed")
 
 
-def _regular_columns(text: str, separator: str, skip: int, width: int) -> list[pa.Array] | None:
-    """None for what pyarrow cannot split: uneven rows, a space before a quote, an open quote."""
-    if ' "' in text:
+def _regular_table(text: str, separator: str, skip: int, header: Sequence[str]) -> pa.Table | None:
+    """What `_records` would give, quickly. None if some row needs a closer look."""
+    if len(text) < _WORTH_PYARROW or ' "' in text or not all(header[1:]):
         return None
-    types = {str(number): pa.large_string() for number in range(width)}
+    import pyarrow.compute as pc
+    import pyarrow.csv as arrow_csv
+
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(text.encode() + b"\n\n"),
-            arrow_csv.ReadOptions(column_names=list(types), skip_rows=skip, use_threads=False),
+            arrow_csv.ReadOptions(column_names=header, skip_rows=skip, use_threads=False),
             arrow_csv.ParseOptions(delimiter=separator, **_EVERY_LINE),
-            arrow_csv.ConvertOptions(column_types=types),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(header, pa.large_string())),
         )
-    except pa.ArrowInvalid:
+    except pa.ArrowInvalid:  # rows of uneven length
         return None
-    columns = [column.combine_chunks() for column in table.columns]
-    return None if columns[-1][-1].as_py() else columns
-
-
-def _columns(rows: Iterable[Row], width: int) -> list[pa.Array]:
-    padded = zip_longest([""] * width, *(cells for _, cells in rows), fillvalue="")
-    return [pa.array(column[1:], pa.large_string()) for column in padded]
+    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
+    has_open_quote = bool(table.columns[-1][-1].as_py())
+    has_guard = any(pc.any(pc.starts_with(column, "'")).as_py() for column in columns)
+    if has_open_quote or has_guard or pc.any(pc.equal(columns[-1], header[-1])).as_py():
+        return None
+    filled = [pc.not_equal(column, "") for column in columns]
+    table = pa.table([pc.if_else(f, c, None) for f, c in zip(filled, columns, strict=True)], header)
+    return table.filter(reduce(pc.or_, filled)).drop_columns([] if header[0] else [""])
 
 
 def _worksheets(file: File) -> Sequence[Sheet]:
@@ -119,30 +122,26 @@ def _sheet_rows(sheet: Any) -> list[Row]:
     return [(n, [cell_text(cell) or "" for cell in row]) for n, row in enumerate(sheet.values, 1)]
 
 
-def _cleaned(cells: pa.Array) -> pa.Array:
-    """Without stray spaces and formula guards; null where blank."""
-    cells = pc.utf8_trim_whitespace(cells)
-    if pc.any(pc.starts_with(cells, "'")).as_py():
-        cells = pa.array(map(unguarded, cells.to_pylist()), cells.type)
-    return pc.if_else(pc.equal(cells, ""), None, cells)
-
-
-def _records(
-    file: File, header: Sequence[str], columns: list[pa.Array], body: Callable[[], list[Row]]
-) -> Records:
-    """`body` is read only to give a message its line number."""
-    cleaned = [(name or "", _cleaned(cells)) for name, cells in zip_longest(header, columns)]
-    named = [(name, cells) for name, cells in cleaned if name]
-    table = pa.table([cells for _, cells in named], [name for name, _ in named])
-    records = replace(
-        Records.from_table(table, str(file)), locate=lambda row: f"line {body()[row][0]:,}"
-    )
+def _records(file: File, header: Sequence[str], rows: Iterable[Row]) -> Records:
     # An unnamed first column is the index that pandas writes.
-    records.refuse(
-        np.any([~is_null(cells) for name, cells in cleaned[1:] if not name], axis=0),
-        "a cell has no column name above it. "
-        "Name the column, or put quotes around values that hold the separator.",
-    )
-    is_empty = np.all([is_null(cells) for _, cells in cleaned], axis=0)
-    is_header = np.all([to_numpy(pc.equal(c.fill_null(""), name)) for name, c in cleaned], axis=0)
-    return records.take(np.flatnonzero(~is_empty & ~is_header))
+    unnamed = [n for n, name in enumerate(header) if n and not name]
+    lines, body = [], []
+    for line, raw in rows:
+        cells = _cleaned(raw) + [""] * (len(header) - len(raw))
+        if not any(cells) or cells == header:
+            continue
+        if any(cells[len(header) :]) or any(cells[n] for n in unnamed):
+            raise InputError(
+                f"{file}, line {line:,}: a cell has no column name above it.",
+                "Name the column, or put quotes around values that hold the separator.",
+            )
+        lines.append(line)
+        body.append(cells)
+    named = [n for n, name in enumerate(header) if name]
+    columns = [pa.array([row[n] or None for row in body], pa.large_string()) for n in named]
+    records = Records.from_table(pa.table(columns, [header[n] for n in named]), str(file))
+    return replace(records, locate=lambda row: f"line {lines[row]:,}")
+
+
+def _cleaned(cells: Sequence[str]) -> list[str]:
+    return [unguarded(cell.strip()) if "'" in cell else cell.strip() for cell in cells]

@@ -14,6 +14,7 @@ from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import brief, plain_name
 from vernier_arrow.kernel.threads import may_use_threads
 from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sheets import read_sheet
 from vernier_arrow.storage.files import File, is_path, too_deep
 
 _Rows = list[dict[str, msgspec.Raw]]
@@ -52,8 +53,6 @@ def open_source(
     if file is None:
         return _in_memory(source, role)
     if file.kind in ("csv", "xlsx"):
-        from vernier_arrow.readers.tabular.sheets import read_sheet  # loads pyarrow.compute
-
         return read_sheet(file, landmarks)
     if file.kind in ("parquet", "arrow"):
         return Records.from_table(read_arrow(file, skip), str(file))
