@@ -1,6 +1,7 @@
 """Write api.md from the public signatures and docstrings. A test fails while it is stale."""
 
 import ast
+import importlib
 import inspect
 import re
 import sys
@@ -10,7 +11,6 @@ from functools import cached_property
 from pathlib import Path
 
 import vernier_arrow as va
-from vernier_arrow.core import inputs
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """# Python API
@@ -126,11 +126,13 @@ def keyword_groups():
 
 def input_types():
     aliases, classes = [], {}
-    for node in ast.parse(inspect.getsource(inputs)).body:
-        if isinstance(node, ast.AnnAssign) and not node.target.id.startswith("_"):
-            aliases.append(f"{node.target.id} = {ast.unparse(node.value)}")
-        elif isinstance(node, ast.ClassDef):
-            classes[node.name] = getattr(inputs, node.name)
+    for path in sorted(Path(va.__file__).parent.glob("*/inputs.py"), reverse=True):
+        module = importlib.import_module(f"vernier_arrow.{path.parent.name}.inputs")
+        for node in ast.parse(inspect.getsource(module)).body:
+            if isinstance(node, ast.AnnAssign) and not node.target.id.startswith("_"):
+                aliases.append(f"{node.target.id} = {ast.unparse(node.value)}")
+            elif isinstance(node, ast.ClassDef):
+                classes[node.name] = getattr(module, node.name)
     parts = ["## Input types", "```text\n" + "\n".join(aliases) + "\n```"]
     for name, cls in (classes | keyword_groups()).items():
         node = definition(cls)
