@@ -230,7 +230,7 @@ def test_refusals(results):
         ([fog], conflicting, "conflicts"),
         ([fog | {"version": "3"}], WEATHER, "version"),
         ([{"version": "1", "stats": [0.5] * 12}], WEATHER, "not an evaluation result"),
-        ([results["fog"].slices.slice(1)], WEATHER, "no overall row.*--slice"),
+        ([results["fog"].slices.slice(1)], WEATHER, "no overall row.*slice="),
         ([results["fog"].per_class], WEATHER, "row per class"),
     ]:
         with pytest.raises(va.AggregateError, match=words):
@@ -266,7 +266,10 @@ def test_unlike_runs_are_not_averaged(other, results):
 def test_mixed_iou_types_are_refused_and_mixed_caps_noted(results):
     manifest = {"fog": {"w": "x"}, "odd": {"w": "x"}}
     odd = evaluate(truth(), detections(), label="odd", max_dets=[1, 10, 300])
-    with pytest.warns(va.InputWarning, match="max_dets"):
+    with (
+        pytest.warns(va.InputWarning, match="cannot be found in 1 run"),
+        pytest.warns(va.InputWarning, match="max_dets"),
+    ):
         va.aggregate([results["fog"], odd], manifest)
     with pytest.raises(va.InputError, match="bbox against segm"):
         va.aggregate([results["fog"], odd.to_dict() | {"iou_type": "segm"}], manifest)

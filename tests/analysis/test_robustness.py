@@ -49,7 +49,7 @@ def test_mpc_is_a_mean_of_means_without_validation_corruptions():
 def test_repeats_of_the_clean_run():
     repeat = {"model": "a", "corruption": "fog", "severity": 0, "ap": 0.5}
     assert table([*runs(), repeat]) == table([*runs()[1:], repeat]) == table(runs())
-    with pytest.raises(va.InputError, match=r"clean run of a.*--over"):
+    with pytest.raises(va.InputError, match=r'clean run of a.*over="seed"'):
         table([*runs(), repeat | {"ap": 0.6}])
 
 

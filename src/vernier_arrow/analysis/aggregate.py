@@ -1,36 +1,37 @@
 """Means and baseline ratios over runs: vernier's `aggregate` contract."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import polars as pl
 import pyarrow as pa
 
-from vernier_arrow.analysis.joining import (
-    Joined,
-    MetricColumns,
+from vernier_arrow.analysis.frames import ratio, stable_sum, to_table
+from vernier_arrow.analysis.inputs import ResultsSource
+from vernier_arrow.analysis.run_table import (
+    COMPARED,
+    RunTable,
+    axis_column,
     check_alike,
     differences,
-    join_runs,
+    metric_column,
+    of_results,
 )
 from vernier_arrow.core.errors import InputError, warn
-from vernier_arrow.core.inputs import Cross
-from vernier_arrow.core.metrics import is_ap_or_ar
-from vernier_arrow.core.schemas import JOINT, RPC, UNASSIGNED, make_table
-from vernier_arrow.core.slices import WHOLE, Slice, crossings, joint_value, parse_slice
-from vernier_arrow.core.text import as_list, cell_text, counted, listed
-from vernier_arrow.readers.results.run_results import Conditions, Stats
-from vernier_arrow.stats.spread import share
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.inputs import Cross, Names, TableSource
+from vernier_arrow.core.schemas import JOINT, RPC, UNASSIGNED
+from vernier_arrow.core.slices import WHOLE, crossings, joint_value, parse_slice
+from vernier_arrow.core.text import as_list, cell_text, listed
+from vernier_arrow.readers.results.metric_columns import MetricColumns
+from vernier_arrow.readers.results.run_lists import join_manifest
 
 
 def aggregate(
-    results: Any,
-    manifest: Any,
+    results: ResultsSource,
+    manifest: TableSource,
     *,
-    baseline: Any = None,
-    metric: str | Sequence[str] | None = None,
+    baseline: str | float | None = None,
+    metric: Names | None = None,
     cross: Cross = None,
-    slice: str | Sequence[str] | None = None,
+    slice: Names | None = None,
 ) -> pa.RecordBatch:
     """The mean of each metric over the runs of each (axis, value) cell.
 
@@ -41,111 +42,76 @@ def aggregate(
         metric: The columns wanted. By default, all that the runs carry.
         cross: Axes to combine into joint cells, such as `[("corruption", "severity")]`.
         slice: An image slice, "AXIS=VALUE", to aggregate in place of each run's overall result.
+
+    Returns:
+        A row for each cell: `axis`, `value`, `n_runs` and the metrics.
+
+    Example:
+        >>> runs = {"a": {"ap": 0.5}, "b": {"ap": 0.25}}
+        >>> manifest = {"a": {"weather": "clean"}, "b": {"weather": "fog"}}
+        >>> va.aggregate(runs, manifest, baseline="clean")["ap__rpc"].to_pylist()
+        [1.0, 0.5]
     """
-    notes: list[str] = []
-    wanted, baseline = WHOLE if slice is None else parse_slice(slice), cell_text(baseline)
-    joined = join_runs(results, manifest, wanted != WHOLE, notes)
-    conditions = [run.conditions for run in joined.runs]
-    columns = MetricColumns(_stats(joined, wanted), conditions)
+    findings, baseline = list[Finding](), cell_text(baseline)
+    runs = join_manifest(
+        results, manifest, WHOLE if slice is None else parse_slice(slice), findings
+    )
+    columns = MetricColumns(runs.results)
     names = as_list(metric) or columns.names
     if baseline is not None and (clash := {name + RPC for name in names}.intersection(names)):
-        raise InputError(f"the runs already have a metric {listed(clash)}. Choose with --metric.")
+        raise InputError(f"the runs already have {listed(clash)}.", "Choose with {--metric}.")
+    table = of_results(runs, columns, names, findings)
 
-    cells = _cells(joined, cross)
-    _check_cells(cells, conditions, baseline, notes)
-    # Numbered columns, because polars reads some names as patterns.
-    wide = pl.DataFrame({str(n): columns[name] for n, name in enumerate(names)}, nan_to_null=True)
-    for name, values in zip(names, wide, strict=True):
-        _refuse_mixed_units(name, values)
-    means = _means(cells, wide)
+    cells = _cells(table, cross).filter(pl.col("run").is_in([*runs.results]))
+    check_alike(cells, findings)
+    means = _means(cells, [*map(metric_column, names)])
     if baseline is not None:
-        means = _with_ratios(means, wide.columns, baseline)
-    table = means.sort("axis", pl.col("value") == UNASSIGNED, "value").to_arrow()
-
-    suffixes = ("",) if baseline is None else ("", RPC)
-    metrics = {name + s: table[f"{n}{s}"] for n, name in enumerate(names) for s in suffixes}
-    labels = {name: table[name] for name in ("axis", "value", "n_runs")}
-    warn(notes)
-    result = make_table("aggregate", {**labels, "metrics": metrics}, baseline=baseline)
-    return result.combine_chunks().to_batches()[0]
+        findings += _baseline_findings(cells, baseline)
+        means = _with_ratios(means, [*map(metric_column, names)], baseline)
+        names = [name + suffix for name in names for suffix in ("", RPC)]
+    warn(findings)
+    means = means.sort("axis", pl.col("value") == UNASSIGNED, "value")
+    parts = {"metrics": {name: metric_column(name) for name in names}}
+    return to_table("aggregate", means, parts, baseline=baseline).to_batches()[0]
 
 
-def _stats(joined: Joined, wanted: Slice) -> list[Stats]:
-    found = [run.stats(wanted) for run in joined.runs]
-    if lacking := [run for run, stats in zip(joined.runs, found, strict=True) if stats is None]:
-        known = dict.fromkeys("=".join(row.slice) for row in lacking[0].rows)
-        raise InputError(
-            f"{'='.join(wanted)} is missing from {counted(len(lacking), 'run')}. "
-            f"{lacking[0].source} has: {listed(known, 20)}. Evaluate all with one image manifest."
-        )
-    return [stats for stats in found if stats is not None]
+def _cells(table: RunTable, cross: Cross) -> pl.DataFrame:
+    """A row for each run on each of its axes, whose name and value replace the image slice's."""
+    values = {axis: table.frame[axis_column(axis)] for axis in table.axes}
+    for parts in crossings(cross, table.axes):
+        together = table.frame.select(map(axis_column, parts)).iter_rows()
+        values[JOINT.join(parts)] = pl.Series([*map(joint_value, together)])
+    cells = pl.concat(table.frame.with_columns(axis=pl.lit(a), value=v) for a, v in values.items())
+    return cells.with_columns(group=pl.format("{}={}", "axis", "value"))
 
 
-def _cells(joined: Joined, cross: Cross) -> pl.DataFrame:
-    """A row for each run on each axis."""
-    axes = {axis: [own[row] for row in joined.rows] for axis, own in joined.manifest.axes.items()}
-    for parts in crossings(cross, list(axes)):
-        together = zip(*(axes[axis] for axis in parts), strict=True)
-        axes[JOINT.join(parts)] = [joint_value(values) for values in together]
-    return pl.concat(
-        pl.DataFrame({"value": values}).with_row_index("run").with_columns(axis=pl.lit(axis))
-        for axis, values in axes.items()
-    )
+def _means(cells: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+    counts = pl.col(columns).count().name.prefix("n:")
+    sums = cells.group_by("axis", "value").agg(stable_sum(pl.col(columns)), counts, n_runs=pl.len())
+    return sums.with_columns(ratio(sums[name], sums[f"n:{name}"]) for name in columns)
 
 
-def _check_cells(
-    cells: pl.DataFrame, conditions: list[Conditions], baseline: str | None, notes: list[str]
-) -> None:
-    if baseline is not None and baseline not in cells["value"]:
-        present = listed(cells["value"].unique().sort(), 30)
-        notes.append(
-            f"the baseline {baseline!r} is on no axis, so every rPC is null. "
-            f"The values present are: {present}."
-        )
-    if not differences(conditions):
-        return
-    members: dict[Slice, set[Conditions]] = {}
-    for axis, value, run in cells.select("axis", "value", "run").sort(pl.all()).iter_rows():
-        members.setdefault((axis, value), set()).add(conditions[run])
-    for (axis, value), own in members.items():
-        check_alike(own, f"{axis}={value}", notes)
-    for (axis, value), own in members.items():
-        reference = members.get((axis, baseline or ""), set())
-        if value != baseline and reference and (unlike := differences(own | reference)):
-            notes.append(f"{axis}={value} and its baseline differ in {listed(unlike)}.")
+def _baseline_findings(cells: pl.DataFrame, baseline: str) -> list[Finding]:
+    is_base = pl.col("value") == pl.lit(baseline)
+    bases, others = cells.filter(is_base), cells.filter(~is_base)
+    if bases.is_empty():
+        present = f"The values present are: {listed(cells['value'].unique().sort(), 30)}."
+        problem = f"the baseline {baseline!r} is on no axis, so every rPC is null. {present}"
+        return [Finding("unknown-baseline", problem)]
+    bases = bases.sort("run").unique(["axis", *COMPARED], keep="first").drop("group")
+    beside = others.select("axis", "group").unique().join(bases, on="axis")
+    both = pl.concat([others.join(bases, on="axis", how="semi"), beside], how="diagonal")
+    return [
+        Finding("unlike-baseline", f"{cell} and its baseline differ in {listed(unlike.values())}.")
+        for cell, unlike in differences(both)
+    ]
 
 
-def _refuse_mixed_units(name: str, values: pl.Series) -> None:
-    """Some values below 1, others from 5 to 100, and none between: fractions beside percent."""
-    small, large = values.filter((values > 0) & (values < 1)), values.filter(values > 1)
-    if is_ap_or_ar(name) and len(small) and len(large) and large.is_between(5, 100).all():
-        raise InputError(
-            f"{name} is {large[0]:g} in one run and {small[0]:g} in another, so some may be in "
-            "percent. Give all of them from 0 to 1."
-        )
+def _with_ratios(means: pl.DataFrame, columns: list[str], baseline: str) -> pl.DataFrame:
+    def finite(values: pl.Series) -> pl.Series:
+        return values.set(values.is_infinite().fill_null(False), None)
 
-
-def _means(cells: pl.DataFrame, wide: pl.DataFrame) -> pl.DataFrame:
-    # polars' own mean varies in its last bits. A running sum of sorted values does not.
-    totals = [pl.col(name).drop_nulls().sort().cum_sum().last() for name in wide.columns]
-    counts = [pl.col(name).count().alias(f"n{name}") for name in wide.columns]
-    grouped = cells.join(wide.with_row_index("run"), on="run").group_by("axis", "value")
-    sums = grouped.agg(*totals, *counts, n_runs=pl.len())
-    return sums.with_columns(_divided(sums[name], sums[f"n{name}"]) for name in wide.columns)
-
-
-def _with_ratios(means: pl.DataFrame, names: list[str], baseline: str) -> pl.DataFrame:
-    bases = means.filter(pl.col("value") == pl.lit(baseline)).select("axis", *names)
-    both = means.join(bases, on="axis", how="left", suffix="_base")
-    ratios = (_divided(both[name], both[f"{name}_base"]).alias(name + RPC) for name in names)
-    return both.with_columns(ratios).with_columns(
-        pl.when(pl.col(f"{name}_base").is_finite() & pl.col(name + RPC).is_finite()).then(
-            name + RPC
-        )
-        for name in names
-    )
-
-
-def _divided(top: pl.Series, bottom: pl.Series) -> pl.Series:
-    """polars multiplies by the reciprocal of a column that holds one value, so x / x may miss 1."""
-    return pl.Series(top.name, share(top.to_numpy(), bottom.to_numpy()), nan_to_null=True)
+    bases = means.filter(pl.col("value") == pl.lit(baseline))
+    bases = means.select("axis").join(bases, on="axis", how="left", maintain_order="left")
+    ratios = (ratio(means[name], finite(bases[name])).alias(name + RPC) for name in columns)
+    return means.with_columns(map(finite, ratios))

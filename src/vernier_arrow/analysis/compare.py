@@ -1,43 +1,45 @@
 """Whether one model is really better than another, and a gate for CI."""
 
-from collections.abc import Iterable, Sequence
-from math import isnan
-from typing import Any
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from vernier_arrow.analysis.breakdown import breakdowns
-from vernier_arrow.analysis.gates import Gate, Row
-from vernier_arrow.analysis.run_metrics import as_study
-from vernier_arrow.analysis.sides import Contrast, Side, check_studies, of_results, of_studies
-from vernier_arrow.core.errors import GateError, InputError, UsageError, warn
-from vernier_arrow.core.inputs import Cross
-from vernier_arrow.core.schemas import OVERALL, table_from_rows
+from vernier_arrow.analysis.frames import to_table
+from vernier_arrow.analysis.gates import Gate, make_gate
+from vernier_arrow.analysis.inputs import StudySource
+from vernier_arrow.analysis.means import breakdowns, label_columns
+from vernier_arrow.analysis.sides import Contrast, Question, of_runs, of_studies
+from vernier_arrow.core.errors import GateError, UsageError, warn
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.inputs import Cross, DetectionsSource, Names, TableSource
 from vernier_arrow.core.text import as_list
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
 from vernier_arrow.stats.spread import simultaneous_tail, spread_of
-from vernier_arrow.study.names import is_study
-from vernier_arrow.study.reader import Study
+
+Side: TypeAlias = StudySource | Result | DetectionsSource
+By: TypeAlias = Literal["corruption", "slice"]
 
 
 def compare(
-    source: Any = None,
-    other: Any = None,
+    source: Side | None = None,
+    other: Side | None = None,
     *,
-    base: Any = None,
-    candidate: Any = None,
-    gt: Any = None,
-    metric: str | Sequence[str] | None = None,
-    by: str | Sequence[str] | None = None,
-    slices: Any = None,
+    base: Side | None = None,
+    candidate: Side | None = None,
+    gt: Evaluator | TableSource | None = None,
+    metric: Names | None = None,
+    by: By | Sequence[By] | None = None,
+    slices: TableSource | None = None,
     cross: Cross = None,
-    over: str | Sequence[str] | None = None,
+    over: Names | None = None,
     allow_incomplete: bool = False,
     max_drop: float | None = None,
-    gate: str | Sequence[str] | None = None,
+    gate: Names | None = None,
     resamples: int = 1000,
     confidence: float = 0.95,
     seed: int = 0,
@@ -50,6 +52,7 @@ def compare(
     `compare(old, new)`; two results; or two runs of detections, `compare(a, b, gt=truth)`.
 
     Args:
+        source, other: A study, or the base's and the candidate's study, result or detections.
         base, candidate: Each side's model, by name or as "AXIS=VALUE,AXIS=VALUE".
         gt: For two runs of detections: their ground truth, or an `Evaluator`.
         metric: By default, `ap`.
@@ -61,118 +64,72 @@ def compare(
         resamples, confidence, seed: Of the bootstrap.
         cluster: An image axis, such as the video, whose groups are resampled whole.
         progress: Show a bar on a terminal.
+
+    Returns:
+        A row for each quantity, with `base`, `candidate`, `delta`, `low`, `high` and `verdict`.
+
+    Example:
+        >>> table = va.compare("study", base="baseline", candidate="augmented", resamples=100)
+        >>> {row["quantity"]: row["verdict"] for row in table.to_pylist()}["mpc"]
+        'candidate is better'
     """
-    sampling, notes = Sampling(resamples, confidence, seed, cluster, progress), list[str]()
-    guard = _gate(max_drop, as_list(gate), allow_incomplete)
+    sampling, findings = Sampling(resamples, confidence, seed, cluster, progress), list[Finding]()
+    guard = make_gate(max_drop, as_list(gate), allow_incomplete)
     axes = breakdowns([*as_list(by), *(guard.breakdowns if guard else ())], ("corruption", "slice"))
+    question = Question(
+        as_list(metric), axes, slices, cross, as_list(over), allow_incomplete, sampling
+    )
     if source is None:
         source, other, base, candidate = base, candidate, None, None
-    if gt is not None or isinstance(source, Result):
-        if other is None or base is not None or candidate is not None or "corruption" in axes:
-            raise UsageError("two runs have no models or corruptions. Give just the two runs.")
-        results = _evaluated((source, other), gt, slices, cross)
-        bootstrap, contrasts = of_results(*results, as_list(metric), sampling, "slice" in axes)
-    else:
-        first = _study(source, slices, cross)
-        second = None if other is None else _study(other, None, None)
-        bootstrap, sides = _sides(first, second, base, candidate, sampling, "slice" in axes)
-        options = as_list(metric), "corruption" in axes, as_list(over), allow_incomplete
-        contrasts = list(of_studies(*sides, *options, notes))
-    if "slice" in axes and len(bootstrap.slices) == 1:
-        raise InputError("there are no image slices to compare. Pass a manifest as --slices.")
+    of_two_runs = gt is not None or isinstance(source, Result)
+    has_models = base is not None or candidate is not None or "corruption" in axes
+    if of_two_runs and (other is None or has_models):
+        raise UsageError("two runs have no models or corruptions. Give just the two runs.")
 
-    rows = judged_rows(contrasts, bootstrap, guard)
-    columns = [name for own in axes for name in (("axis", "value") if own == "slice" else (own,))]
-    table = table_from_rows("compare", rows, {"axes": columns}, **sampling.metadata)
-    warn(notes)
-    if guard and (complaint := guard.complaint(rows)):
-        raise GateError(complaint).carrying(table=table)
+    if of_two_runs:
+        bootstrap, contrasts = of_runs(source, other, gt, question)
+    else:
+        bootstrap, contrasts = of_studies(source, other, (base, candidate), question, findings)
+    rows = _judged(contrasts, bootstrap, guard)
+
+    table = to_table("compare", rows, {"axes": label_columns(axes)}, **sampling.metadata)
+    warn(findings)
+    if guard and (failure := guard.failure(rows)):
+        raise GateError(failure).carrying(table=table)
     return table
 
 
-def _gate(max_drop: float | None, extras: list[str], allow_incomplete: bool) -> Gate | None:
-    if max_drop is None:
-        if extras:
-            raise UsageError("--gate widens a gate. Set one with --max-drop.")
-        return None
-    if allow_incomplete:
-        raise UsageError("a gate never passes over missing runs. Drop --allow-incomplete.")
-    return Gate(max_drop, extras)
-
-
-def _study(source: Any, slices: Any, cross: Cross) -> Study:
-    if not isinstance(source, Study) and not is_study(source):
-        problem = "nothing is given to compare" if source is None else f"{source} is not a study"
-        kind = UsageError if source is None else InputError
-        raise kind(f"{problem}. Pass a folder that `sweep` wrote, or two runs with --gt.")
-    if slices is None and not cross:
-        return as_study(source)
-    return Study(getattr(source, "path", source), slices=slices, cross=cross)
-
-
-def _sides(
-    first: Study,
-    second: Study | None,
-    base: Any,
-    candidate: Any,
-    sampling: Sampling,
-    with_slices: bool,
-) -> tuple[Bootstrap, tuple[Side, Side]]:
-    if second is None:
-        if base is None or candidate is None:
-            raise UsageError("name two different models with --base and --candidate.")
-        shared = Bootstrap.of_study(first, sampling, with_slices)
-        return shared, (Side(first, base, shared), Side(first, candidate, shared))
-    check_studies(first, second)
-    partitions = first.partitions or second.partitions
-    shared = Bootstrap(first.truth, first.matches, partitions, sampling, with_slices)
-    theirs = shared.for_other_runs(second.matches)
-    return shared, (Side(first, base, shared, candidate), Side(second, candidate, theirs, base))
-
-
-def _evaluated(runs: Sequence[Any], gt: Any, slices: Any, cross: Cross) -> tuple[Result, Result]:
-    if all(isinstance(run, Result) for run in runs):
-        if slices is not None or cross:
-            raise UsageError("results have their own slices. Give `evaluate` the manifest.")
-        return runs[0], runs[1]
-    if gt is None or any(isinstance(run, Result) for run in runs):
-        raise UsageError("give two results, or two runs of detections with their ground truth.")
-    evaluator = gt if isinstance(gt, Evaluator) else Evaluator(gt)
-    return evaluator.evaluate(runs[0], manifest=slices, cross=cross), evaluator.evaluate(runs[1])
-
-
-def judged_rows(
-    contrasts: Iterable[Contrast], bootstrap: Bootstrap, gate: Gate | None
-) -> list[Row]:
-    shape = len(bootstrap.weights), len(bootstrap.slices)
-    n_images = np.concatenate([each.n_images for each in bootstrap.partitions])
-    rows, deltas = [], []
-    for contrast in contrasts:
-        base, candidate = (np.broadcast_to(x, shape) for x in (contrast.base, contrast.candidate))
-        deltas.append(candidate - base)
-        for n, (axis, value) in enumerate(bootstrap.slices):
-            place = {"corruption": OVERALL, "axis": axis, "value": value, "n_images": n_images[n]}
-            sides = {"base": base[0, n], "candidate": candidate[0, n], "delta": deltas[-1][0, n]}
-            rows.append(place | contrast.labels | sides)
-
-    spread = spread_of(np.hstack(deltas), np.tile(bootstrap.n_units, len(deltas)))
+def _judged(contrasts: Sequence[Contrast], bootstrap: Bootstrap, gate: Gate | None) -> pl.DataFrame:
+    """A row for each contrast and image slice."""
+    labels = pl.DataFrame([c[:3] for c in contrasts], Contrast._fields[:3], orient="row")
+    slices = pl.DataFrame(bootstrap.slices, ["axis", "value"], orient="row").with_columns(
+        n_images=np.concatenate([each.n_images for each in bootstrap.partitions])
+    )
+    rows = labels.join(slices, how="cross", maintain_order="left_right")
+    base, candidate = (
+        np.hstack([c.base for c in contrasts]),
+        np.hstack([c.candidate for c in contrasts]),
+    )
+    spread = spread_of(candidate - base, np.tile(bootstrap.n_units, len(contrasts)))
     tails = np.full(len(rows), bootstrap.sampling.tail)
-    covered = gate.covered(rows) if gate else []
+    covered = gate.covered(rows).to_numpy() if gate else np.zeros(len(rows), bool)
     if gate and gate.extras:
         tails[covered] = simultaneous_tail(spread.scores[:, covered], bootstrap.sampling.confidence)
-    for row, low, high in zip(rows, *spread.bounds(tails), strict=True):
-        row |= {"low": low, "high": high, "verdict": _verdict(row["delta"], low, high)}
-    for number in covered if gate else ():
-        assert gate is not None
-        rows[number]["gate"] = gate.judge(rows[number])
-    return [row for row in rows if row["n_images"] or "gate" in row]
+    low, high = spread.bounds(tails)
+    numbers = {"base": base[0], "candidate": candidate[0], "delta": spread.estimate}
+    rows = rows.with_columns(**numbers, low=low, high=high, covered=covered).fill_nan(None)
+    outcome = pl.when("covered").then(gate.outcome if gate else pl.lit(None, pl.String))
+    rows = rows.with_columns(verdict=_verdict(), gate=outcome)
+    return rows.filter(pl.col("covered") | (pl.col("n_images") > 0))
 
 
-def _verdict(delta: float, low: float, high: float) -> str:
-    if isnan(delta):
-        return "undefined"
-    if isnan(low):
-        return "too little data"
-    if low > 1e-12 and delta > 0:
-        return "candidate is better"
-    return "candidate is worse" if high < -1e-12 and delta < 0 else "no clear difference"
+def _verdict() -> pl.Expr:
+    delta, low, high = pl.col("delta"), pl.col("low"), pl.col("high")
+    cases = {
+        "undefined": delta.is_null(),
+        "too little data": low.is_null(),
+        "candidate is better": (low > 1e-12) & (delta > 0),
+        "candidate is worse": (high < -1e-12) & (delta < 0),
+    }
+    first = [pl.when(applies).then(pl.lit(words)) for words, applies in cases.items()]
+    return pl.coalesce(*first, pl.lit("no clear difference"))

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isnan
 from typing import Any
 
+import polars as pl
+
+from vernier_arrow.analysis.run_table import IS_OVERALL
 from vernier_arrow.core.corruptions import standard_name
 from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import OVERALL, UNASSIGNED
 from vernier_arrow.core.text import listed, plain_name
 
-Row = dict[str, Any]
+_ALL_CORRUPTIONS, _IS_RPC = pl.col("corruption") == OVERALL, pl.col("quantity") == "rpc"
 
 
 @dataclass(frozen=True)
@@ -20,73 +23,77 @@ class Gate:
     max_drop: float
     extras: Sequence[str]
 
-    def __post_init__(self) -> None:
-        if not 0 <= self.max_drop < 1:
-            raise UsageError(
-                f"--max-drop is {self.max_drop:g}, but must be a fraction from 0 to below 1. "
-                "One AP point is 0.01."
-            )
-
-    @property
-    def _terms(self) -> list[tuple[str, str]]:
-        parts = (extra.partition("=") for extra in self.extras)
-        return [(plain_name(axis), value.strip()) for axis, _, value in parts]
-
     @property
     def breakdowns(self) -> list[str]:
-        axes = {axis for axis, _ in self._terms} - {"rpc"}
+        axes = {axis for axis, _ in map(_term, self.extras)} - {"rpc"}
         return ["corruption" if axis == "corruption" else "slice" for axis in axes]
 
-    def covered(self, rows: Sequence[Row]) -> list[int]:
+    def covered(self, rows: pl.DataFrame) -> pl.Series:
         """P and mPC overall, and the rows of each extra. One that names no row is an error."""
-        with_rpc = ("rpc", "") in self._terms
-        eligible = {n: row for n, row in enumerate(rows) if with_rpc or row["quantity"] != "rpc"}
-        chosen = {n for n, row in eligible.items() if _names(row, OVERALL, OVERALL)}
-        for extra, (axis, value) in zip(self.extras, self._terms, strict=True):
-            if axis == "rpc":
-                found = {n for n in chosen if rows[n]["quantity"] == "rpc"}
-            else:
-                found = {n for n, row in eligible.items() if _names(row, axis, value)}
-            if not found:
-                known = {describe(row, with_quantity=False): None for row in rows}
-                raise InputError(f"--gate {extra} covers nothing. There are: {listed(known, 30)}.")
-            chosen |= found
-        return sorted(chosen)
+        eligible = ~_IS_RPC | (("rpc", "") in map(_term, self.extras))
+        chosen = _ALL_CORRUPTIONS & IS_OVERALL
+        for extra in self.extras:
+            named = _named(rows, *_term(extra))
+            if rows.filter(eligible & named).is_empty():
+                known = dict.fromkeys(" ".join(_place(row)) or OVERALL for row in rows.to_dicts())
+                problem = f"{extra} covers nothing. There are: {listed(known, 30)}."
+                raise InputError(Finding("empty-gate", problem, "Give {--gate} one of them."))
+            chosen |= named
+        return rows.select(eligible & chosen).to_series()
 
-    def judge(self, row: Row) -> str:
-        if isnan(row["delta"]) or isnan(row["high"]):
-            return "undefined"
-        return "fail" if row["delta"] < -self.max_drop and row["high"] < 0 else "pass"
+    @property
+    def outcome(self) -> pl.Expr:
+        delta, high = pl.col("delta"), pl.col("high")
+        undefined = pl.when(delta.is_null() | high.is_null()).then(pl.lit("undefined"))
+        failed = undefined.when((delta < -self.max_drop) & (high < 0)).then(pl.lit("fail"))
+        return failed.otherwise(pl.lit("pass"))
 
-    def complaint(self, rows: Sequence[Row]) -> str | None:
-        reasons = [
-            f"{describe(row)} is undefined or rests on a single image or cluster"
-            if row["gate"] == "undefined"
-            else f"{describe(row)} fell by {-row['delta']:.4f} "
-            f"(interval {row['low']:+.4f} to {row['high']:+.4f})"
-            for row in rows
-            if row.get("gate") not in (None, "pass")
-        ]
-        if not reasons:
-            return None
-        return f"the gate (--max-drop {self.max_drop:g}) failed: {'; '.join(reasons)}."
+    def failure(self, rows: pl.DataFrame) -> Finding | None:
+        reasons = "; ".join(map(_reason, rows.filter(pl.col("gate") != "pass").to_dicts()))
+        fix, facts = "It allows a drop of {max_drop}.", {"max_drop": self.max_drop}
+        return Finding("gate", f"the gate failed: {reasons}.", fix, facts) if reasons else None
 
 
-def _names(row: Row, axis: str, value: str) -> bool:
+def make_gate(max_drop: float | None, extras: list[str], allow_incomplete: bool) -> Gate | None:
+    if max_drop is None:
+        if extras:
+            raise UsageError("there is no gate to widen.", "Set one with {--max-drop}.")
+        return None
+    if allow_incomplete:
+        raise UsageError("a gate never passes over missing runs.", "Drop {--allow-incomplete}.")
+    if not 0 <= max_drop < 1:
+        raise UsageError(
+            f"the largest drop allowed is {max_drop:g}.",
+            "Give {--max-drop} a fraction from 0 to below 1. One AP point is 0.01.",
+        )
+    return Gate(max_drop, extras)
+
+
+def _term(extra: str) -> tuple[str, str]:
+    axis, _, value = extra.partition("=")
+    return plain_name(axis), value.strip()
+
+
+def _named(rows: pl.DataFrame, axis: str, value: str) -> pl.Expr:
+    if axis == "rpc":
+        return _ALL_CORRUPTIONS & IS_OVERALL & _IS_RPC
     if axis == "corruption":
-        wanted = standard_name(value) if value else row["corruption"]
-        return bool(row["axis"] == OVERALL and row["corruption"] == wanted != OVERALL)
-    if row["corruption"] != OVERALL or plain_name(row["axis"]) != axis:
-        return False
+        is_wanted = pl.col("corruption") == standard_name(value) if value else True
+        return IS_OVERALL & ~_ALL_CORRUPTIONS & is_wanted
+    on_axis = pl.col("axis").is_in([own for own in set(rows["axis"]) if plain_name(own) == axis])
     # A whole axis stands for the slices that have images, not for every possible combination.
-    return bool(row["value"] == value if value else row["n_images"] and row["value"] != UNASSIGNED)
+    is_real = (pl.col("n_images") > 0) & (pl.col("value") != UNASSIGNED)
+    return _ALL_CORRUPTIONS & on_axis & (pl.col("value") == value if value else is_real)
 
 
-def describe(row: Row, with_quantity: bool = True) -> str:
+def _place(row: dict[str, Any]) -> list[str]:
     where = [f"corruption={row['corruption']}"] if row["corruption"] != OVERALL else []
-    where += [f"{row['axis']}={row['value']}"] if row["axis"] != OVERALL else []
-    if not with_quantity:
-        return " ".join(where) or OVERALL
-    quantity = {"p": "P", "mpc": "mPC", "rpc": "rPC"}.get(row["quantity"])
-    name = f"{quantity} of {row['metric']}" if quantity else row["metric"]
-    return " at ".join([name, *where])
+    return where + ([f"{row['axis']}={row['value']}"] if row["axis"] != OVERALL else [])
+
+
+def _reason(row: dict[str, Any]) -> str:
+    quantity = {"p": "P of ", "mpc": "mPC of ", "rpc": "rPC of "}.get(row["quantity"], "")
+    name = " at ".join([quantity + row["metric"], *_place(row)])
+    if row["gate"] == "undefined":
+        return f"{name} is undefined or rests on a single image or cluster"
+    return f"{name} fell by {-row['delta']:.4f} (interval {row['low']:+.4f} to {row['high']:+.4f})"

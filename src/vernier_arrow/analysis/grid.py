@@ -1,218 +1,226 @@
-"""Runs arranged as models × corruptions × severities, and the means that COCO-C defines."""
+"""Runs arranged as models × corruptions × severities, with a hole for each that is missing."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import product
 
-import numpy as np
+import polars as pl
 
-from vernier_arrow.analysis.joining import check_alike
-from vernier_arrow.analysis.run_metrics import ALWAYS_SPLIT, RunMetrics
-from vernier_arrow.core.arrays import Array
+from vernier_arrow.analysis.run_table import (
+    IS_OVERALL,
+    RunTable,
+    axis_column,
+    check_alike,
+    metric_column,
+)
 from vernier_arrow.core.corruptions import (
     BENCHMARK,
     CLEAN,
+    FAMILY_OF,
     SEVERITIES,
-    SEVERITY_WORD,
+    has_corruptions,
     is_validation,
     paper_order,
+    severity_order,
     standard_name,
+    standard_severity,
 )
 from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import UNASSIGNED
 from vernier_arrow.core.slices import find_axis
-from vernier_arrow.core.text import counted, listed, plain_name, whole_number
+from vernier_arrow.core.text import counted, listed, plain_name
+from vernier_arrow.readers.results.run_lists import ALWAYS_SPLIT
 
-Pair = tuple[str, str]  # a corruption and a severity
-Key = tuple[str, ...]
-CLEAN_PAIR: Pair = (CLEAN, "0")
+PAIR = ["corruption", "severity"]
+IS_CLEAN = (pl.col("corruption") == CLEAN) | (pl.col("severity") == "0")
+_SLOT = ["model", *PAIR, "replica"]
+_GROUP_AXES = ("group", "family", "corruptiongroup", "corruptionfamily", "category", "type")
 _SAME = 1e-12
-
-
-def pair_order(pair: Pair) -> tuple[tuple[int, str], tuple[int, str]]:
-    return paper_order(pair[0]), severity_order(pair[1])
-
-
-def severity_order(severity: str) -> tuple[int, str]:
-    return whole_number(severity) or 0, severity
-
-
-@dataclass
-class Model:
-    """The runs that share a value on every splitting axis. A replica is a value of `over`."""
-
-    key: Key
-    runs: dict[Pair, dict[Key, int]] = field(default_factory=dict)  # those with a value
-    replicas: set[Key] = field(default_factory=set)  # of its corrupted runs
-
-    @property
-    def name(self) -> str:
-        return ", ".join(self.key) or "the model"
-
-    def lacking(self, pair: Pair) -> list[Key]:
-        """The replicas without this run. A clean run that has no replica serves them all."""
-        present = self.runs.get(pair, {})
-        if pair == CLEAN_PAIR and present:
-            named = [key for key in self.replicas if set(key) - {UNASSIGNED}]
-            shared = any(set(key) <= {UNASSIGNED} for key in present)
-            return [] if shared else sorted(key for key in named if key not in present)
-        return sorted((self.replicas or {()}) - set(present))
-
-    def missing(self, pairs: Iterable[Pair]) -> list[str]:
-        def describe(pair: Pair, replica: Key) -> str:
-            words = [CLEAN] if pair == CLEAN_PAIR else [w for w in pair if w != UNASSIGNED]
-            return " ".join(words) + (f" ({', '.join(replica)})" if replica else "")
-
-        return [describe(pair, replica) for pair in pairs for replica in self.lacking(pair)]
-
-    def members(self, pairs: Iterable[Pair]) -> list[int]:
-        return [run for pair in pairs for _, run in sorted(self.runs.get(pair, {}).items())]
-
-    def mean(self, values: Array | dict[int, Array], pairs: Sequence[Pair]) -> Array:
-        """Over corruptions, of the mean over severities, of the runs' values. NaN with a hole."""
-        if not pairs or self.missing(pairs):
-            return np.array(np.nan)
-        by_corruption: dict[str, list[Array]] = {}
-        for pair in pairs:
-            cell = np.mean([values[run] for run in self.members([pair])], axis=0)
-            by_corruption.setdefault(pair[0], []).append(cell)
-        return np.asarray(np.mean([np.mean(v, axis=0) for v in by_corruption.values()], axis=0))
 
 
 @dataclass(frozen=True)
 class Grid:
+    """The grid of one metric. A replica is a value of the averaged axes, such as one seed."""
+
+    table: RunTable
+    metric: str
     axes: list[str]  # those that split the runs into models
-    models: list[Model]
-    pairs: list[Pair]  # what mPC averages
-    validation: list[Pair]
-    derived: dict[str, dict[Pair, str]]  # axes that follow from the corruption
+    models: pl.DataFrame  # model (a number), name, and the axes' columns
+    pairs: pl.DataFrame  # corruption, severity, group, and quantity: p, mpc or validation_mpc
+    runs: pl.DataFrame  # model, corruption, severity, replica, run, score
+
+    @cached_property
+    def slots(self) -> pl.DataFrame:
+        """Every run that each model should have, in order. `run` is null if it has no value."""
+        models, pairs = self.models.lazy().select("model"), self.pairs.lazy().with_row_index("pair")
+        replicas = self.runs.lazy().filter(~IS_CLEAN).select("model", "replica").unique()
+        wanted = models.join(replicas, "model", "left").fill_null("")
+        wanted = wanted.join(pairs.select(PAIR), how="cross")
+        present = self.runs.lazy().drop_nulls("score").unique(_SLOT, keep="first")
+        slots = wanted.join(present.select(*_SLOT, "run"), _SLOT, "full", coalesce=True)
+        # A clean run that has no replica serves them all, and any serves runs that have none.
+        has_run, unnamed = pl.col("run").is_not_null(), pl.col("replica") == ""
+        cell = "model", "pair"
+        served = (has_run & unnamed).any().over(cell) | (unnamed & has_run.any().over(cell))
+        slots = slots.join(pairs, PAIR).join(models, "model").filter(has_run | ~(IS_CLEAN & served))
+        return slots.sort(*cell, "replica").collect()
+
+    @cached_property
+    def holes(self) -> pl.DataFrame:
+        return self.slots.filter(pl.col("run").is_null())
+
+    @cached_property
+    def scored(self) -> set[int]:
+        """The models that have a value in any run."""
+        return set(self.runs.drop_nulls("score")["model"])
 
     @property
     def comparable(self) -> bool:
-        return set(self.pairs) == {(name, level) for name in BENCHMARK for level in SEVERITIES}
+        return set(self.pairs_of("mpc")) == set(product(BENCHMARK, SEVERITIES))
 
-    def choose(self, selector: str | Key | None, option: str) -> Model:
-        """The model that `NAME` or `AXIS=VALUE,AXIS=VALUE` selects."""
-        found = self.matching(selector)
-        if len(found) == 1:
-            return found[0]
-        choices = [
-            m.name if len(self.axes) == 1 else ",".join(map("{}={}".format, self.axes, m.key))
-            for m in found or self.models
-        ]
-        problem = "is needed" if selector is None else f"{selector!r} fits {len(found)} models"
+    @property
+    def axis_columns(self) -> dict[str, str]:
+        return {axis: axis_column(axis) for axis in self.axes}
+
+    def pairs_of(self, *quantities: str) -> list[tuple[str, str]]:
+        return self.pairs.filter(pl.col("quantity").is_in(quantities)).select(PAIR).rows()
+
+    def missing(self, model: int, *quantities: str) -> list[str]:
+        """In words, the runs that a model lacks for these quantities."""
+        own = self.holes.filter(pl.col("quantity").is_in(quantities), model=model)
+        return [_describe(*slot) for slot in own.select(*PAIR, "replica").rows()]
+
+    def select(self, selector: str | None, option: str, several: bool = False) -> "Grid":
+        """With only the model that `NAME` or `AXIS=VALUE,AXIS=VALUE` selects, or `several`."""
+        keys = {row[0]: row[2:] for row in self.models.rows()}
+        terms = {model: [*map("{}={}".format, self.axes, key)] for model, key in keys.items()}
+        wanted = {term.strip() for term in str(selector).split(",")}
+        found = [model for model, key in keys.items() if selector is None or str(selector) in key]
+        found = found or [model for model in keys if wanted <= set(terms[model])]
+        if len(found) == 1 or (found and several):
+            return replace(self, models=self.models.filter(pl.col("model").is_in(found)))
+        choices = [",".join((terms if self.axes[1:] else keys)[model]) for model in found or keys]
         raise UsageError(
-            f"{option} {problem}. Choose from {'; '.join(choices[:20])}. "
-            "An axis such as the seed can be averaged with --over."
+            "no model is named." if selector is None else f"{selector!r} fits {len(found)} models.",
+            f"Give {{{option}}} one of: {{choices}}. "
+            "An axis such as the seed can be averaged with {--over}.",
+            choices="; ".join(choices[:20]),
         )
 
-    def matching(self, selector: str | Key | None) -> list[Model]:
-        if selector is None or isinstance(selector, tuple):
-            return [model for model in self.models if selector in (None, model.key)]
-        selector = str(selector)
-        if named := [model for model in self.models if selector in model.key]:
-            return named
-        terms = {term.strip() for term in selector.split(",")}
-        return [m for m in self.models if terms <= {*map("{}={}".format, self.axes, m.key)}]
-
-    def complete_for(self, models: Sequence[Model], notes: list[str]) -> "Grid":
-        """Restricted to the runs that all of these models have."""
-        pairs, validation = (
-            [pair for pair in own if not any(m.lacking(pair) for m in models if m.runs)]
-            for own in (self.pairs, self.validation)
-        )
-        if dropped := [" ".join(pair) for pair in self.pairs if pair not in pairs]:
-            notes.append(f"left out of mPC, because not every model has it: {listed(dropped)}.")
-        return Grid(self.axes, self.models, pairs, validation, self.derived)
+    def shared_with(self, other: "Grid", findings: list[Finding]) -> "Grid":
+        """Restricted to the corrupted runs that every model of both grids has."""
+        holes = pl.concat(g.holes.filter(pl.col("model").is_in(g.scored)) for g in (self, other))
+        pairs = self.pairs.join(holes.filter(~IS_CLEAN), PAIR, "anti", maintain_order="left")
+        grid = replace(self, pairs=pairs)
+        kept = set(grid.pairs_of("mpc"))
+        if dropped := [" ".join(pair) for pair in self.pairs_of("mpc") if pair not in kept]:
+            problem = f"left out of mPC, because not every model has it: {listed(dropped)}."
+            findings.append(Finding("restricted-grid", problem))
+        return grid
 
 
-def unequal_replicas(models: Sequence[Model]) -> list[str]:
-    counts = [(model.name, len(model.replicas)) for model in models if model.replicas]
-    if len({count for _, count in counts}) < 2:
-        return []
-    sizes = listed(f"{name} over {count}" for name, count in counts)
-    return [f"--over averages the models over unequal numbers of values: {sizes}."]
-
-
-def has_corruptions(axes: Iterable[str]) -> bool:
-    return "corruption" in map(plain_name, axes)
-
-
-def make_grid(runs: RunMetrics, metric: str, over: Sequence[str], notes: list[str]) -> Grid:
-    """The grid of one metric: a run in which it has no value is a hole."""
-    pairs, others = _pairs(runs, notes)
-    averaged = [find_axis(list(others), axis, "--over") for axis in over]
-    derived = {
-        axis: table
-        for axis, values in others.items()
-        if axis not in averaged and (table := _follows_corruption(axis, values, pairs))
-    }
-    axes = [axis for axis in others if axis not in averaged and axis not in derived]
-    overall, models = runs.values[metric][:, 0], dict[Key, Model]()
-    for run, given in pairs.items():
-        key, replica = (tuple(others[axis][run] for axis in own) for own in (axes, averaged))
-        model, pair = models.setdefault(key, Model(key)), CLEAN_PAIR if _is_clean(given) else given
-        if pair != CLEAN_PAIR:
-            model.replicas.add(replica)
-        if np.isnan(overall[run]):
-            continue
-        first = model.runs.setdefault(pair, {}).setdefault(replica, run)
-        if abs(overall[first] - overall[run]) > _SAME:
-            raise InputError(
-                f"{runs.source}: {runs.names[first]} and {runs.names[run]} are both the "
-                f"{CLEAN if pair == CLEAN_PAIR else ' '.join(pair)} run of {model.name}, but "
-                f"their {metric} differs ({overall[first]:.6g}, {overall[run]:.6g}). Remove one, "
-                "or tell them apart by an axis such as seed and pass --over seed."
-            )
-    for model in models.values() if runs.conditions else ():
-        check_alike((runs.conditions[run] for run in model.members(model.runs)), model.name, notes)
-    seen = sorted({pair for pair in pairs.values() if not _is_clean(pair)}, key=pair_order)
-    held_out = [pair for pair in seen if is_validation(pair[0])]
-    ordered = [models[key] for key in sorted(models)]
-    return Grid(axes, ordered, [pair for pair in seen if pair not in held_out], held_out, derived)
-
-
-def _is_clean(pair: Pair) -> bool:
-    return pair[0] == CLEAN or pair[1] == "0"
-
-
-def _pairs(runs: RunMetrics, notes: list[str]) -> tuple[dict[int, Pair], dict[str, list[str]]]:
-    """Each run's corruption and severity, and the other axes."""
-    if not has_corruptions(runs.axes):
-        raise InputError(
-            f"{runs.source} has no 'corruption' axis (its axes: {listed(runs.axes)}). "
-            "Name it in the manifest or the pattern."
-        )
-    others = dict(runs.axes)
-    named = {plain_name(axis): axis for axis in others}
-    corruptions = others.pop(named["corruption"])
-    severities = others.pop(named.get("severity", ""), [UNASSIGNED] * len(corruptions))
-    pairs = dict(
-        enumerate(zip(map(standard_name, corruptions), map(_level, severities), strict=True))
+def _describe(corruption: str, severity: str, replica: str) -> str:
+    words = (
+        corruption if corruption == CLEAN or severity == UNASSIGNED else f"{corruption} {severity}"
     )
-    corrupted = {run: pair for run, pair in pairs.items() if not _is_clean(pair)}
-    if blank := [run for run, pair in corrupted.items() if pair[0] == UNASSIGNED]:
-        notes.append(
-            f"{runs.source}: left out {counted(len(blank), 'run')} with no corruption: "
-            f"{listed(runs.names[run] for run in blank)}. Call the uncorrupted run {CLEAN!r}."
+    return f"{words} ({replica})" if replica else words
+
+
+def unequal_replicas(*grids: Grid) -> list[Finding]:
+    counts = pl.concat(
+        grid.models.join(grid.runs.filter(~IS_CLEAN), "model", maintain_order="left")
+        .group_by("model", "name", maintain_order=True)
+        .agg(pl.col("replica").n_unique())
+        for grid in grids
+    )
+    sizes = listed(f"{name} over {count}" for _, name, count in counts.rows())
+    problem = f"the models are averaged over unequal numbers of values: {sizes}."
+    return [Finding("unequal-seeds", problem)] if counts["replica"].n_unique() > 1 else []
+
+
+def in_paper_order(pairs: pl.DataFrame) -> pl.DataFrame:
+    """Each pair once, the clean run first."""
+    rows = pairs.unique(PAIR, keep="first", maintain_order=True).rows()
+    rows.sort(key=lambda row: (row[0] != CLEAN, paper_order(row[0]), severity_order(row[1])))
+    return pl.DataFrame(rows, pairs.schema, orient="row")
+
+
+def make_grid(table: RunTable, metric: str, over: Sequence[str], findings: list[Finding]) -> Grid:
+    runs, others = _with_pairs(table, findings)
+    averaged = [find_axis(others, axis, "--over") for axis in over]
+    derived = [axis for axis in others if axis not in averaged and _follows_corruption(axis, runs)]
+    axes = [axis for axis in others if axis not in averaged and axis not in derived]
+    keys, replica = ([pl.col(axis_column(axis)) for axis in own] for own in (axes, averaged))
+    is_named = pl.any_horizontal(False, *(each != UNASSIGNED for each in replica))
+    runs = runs.with_columns(
+        corruption=pl.when(IS_CLEAN).then(pl.lit(CLEAN)).otherwise("corruption"),
+        severity=pl.when(IS_CLEAN).then(pl.lit("0")).otherwise("severity"),
+        model=pl.struct(keys).rank("dense") if keys else pl.lit(1, pl.UInt32),
+        name=pl.concat_str(keys or pl.lit("the model"), separator=", "),
+        replica=pl.when(is_named).then(pl.concat_str(replica or pl.lit(""), separator=", ")),
+        score=metric_column(metric),
+    ).with_columns(pl.col("replica").fill_null(""))
+    scored = runs.drop_nulls("score")
+    _refuse_unequal_repeats(scored, table.source, metric)
+    check_alike(scored.with_columns(group="name"), findings)
+    models = runs.select("model", "name", *keys).unique().sort("model")
+    family = next((axis_column(axis) for axis in derived if plain_name(axis) in _GROUP_AXES), None)
+    return Grid(
+        table, metric, axes, models, _pairs(runs, family), runs.select(*_SLOT, "run", "score")
+    )
+
+
+def _with_pairs(table: RunTable, findings: list[Finding]) -> tuple[pl.DataFrame, list[str]]:
+    """Each run's overall row with its corruption and severity, and the names of the other axes."""
+    if not has_corruptions(table.axes):
+        problem = f"{table.source} has no 'corruption' axis (its axes: {listed(table.axes)})."
+        raise InputError(problem, "Name it in the manifest or the pattern.")
+    runs, named = table.frame.filter(IS_OVERALL), {plain_name(axis): axis for axis in table.axes}
+    for name, standard in zip(PAIR, (standard_name, standard_severity), strict=True):
+        given = runs[axis_column(named[name])] if name in named else [UNASSIGNED] * len(runs)
+        runs = runs.with_columns(pl.Series(name, [*map(cache(standard), given)], pl.String))
+    is_blank = ~IS_CLEAN & (pl.col("corruption") == UNASSIGNED)
+    if blank := runs.filter(is_blank)["run"].to_list():
+        problem = f"left out {counted(len(blank), 'run')} with no corruption: {listed(blank)}."
+        fix = "Call the uncorrupted run 'clean'."
+        findings.append(Finding("no-corruption", problem, fix, source=table.source))
+    runs, is_graded = runs.filter(~is_blank), pl.col("severity") != UNASSIGNED
+    for run in runs.filter(~IS_CLEAN).filter(~is_graded & is_graded.any().over("corruption"))[
+        "run"
+    ]:
+        raise InputError(f"{table.source}: {run} has no severity. Fill it in.")
+    return runs, [axis for axis in table.axes if axis not in map(named.get, PAIR)]
+
+
+def _follows_corruption(axis: str, runs: pl.DataFrame) -> bool:
+    """Whether an axis varies, and only with the corruption and severity."""
+    if plain_name(axis) in ALWAYS_SPLIT or runs[axis_column(axis)].n_unique() < 2:
+        return False
+    return runs.n_unique([*PAIR, axis_column(axis)]) == runs.n_unique(PAIR)
+
+
+def _refuse_unequal_repeats(runs: pl.DataFrame, source: str, metric: str) -> None:
+    runs = runs.with_columns(pl.col("run", "score").first().over(_SLOT).name.prefix("first_"))
+    gap = (pl.col("score") - pl.col("first_score")).abs().fill_nan(0)
+    for row in runs.filter(gap > _SAME).iter_rows(named=True):
+        problem = (
+            f"{row['first_run']} and {row['run']} are both the "
+            f"{_describe(row['corruption'], row['severity'], '')} run of {row['name']}, but their "
+            f"{metric} differs ({row['first_score']:.6g}, {row['score']:.6g})."
         )
-    graded = {name for name, severity in corrupted.values() if severity != UNASSIGNED}
-    for run, (name, severity) in corrupted.items():
-        if severity == UNASSIGNED and name in graded and run not in blank:
-            raise InputError(f"{runs.source}: {runs.names[run]} has no severity. Fill it in.")
-    return {run: pair for run, pair in pairs.items() if run not in blank}, others
+        fix = "Remove one, or tell them apart by an axis such as seed and pass {--over:seed}."
+        raise InputError(Finding("repeated-run", problem, fix, source=source))
 
 
-def _level(severity: str) -> str:
-    """`s3`, `severity_3`, `03` and `3.0` as `3`."""
-    digits = re.sub(rf"(?i)^(?:{SEVERITY_WORD}[-_= ]?)?0*(?=\d)", "", severity)
-    number = 0 if severity.lower() == CLEAN else whole_number(digits)
-    return severity if number is None else str(number)
-
-
-def _follows_corruption(axis: str, values: list[str], pairs: dict[int, Pair]) -> dict[Pair, str]:
-    """The axis's value for each pair; empty unless it varies, and only with the pair."""
-    table: dict[Pair, str] = {}
-    follows = all(table.setdefault(pair, values[run]) == values[run] for run, pair in pairs.items())
-    varies = len(set(table.values())) > 1
-    return table if follows and varies and plain_name(axis) not in ALWAYS_SPLIT else {}
+def _pairs(runs: pl.DataFrame, family: str | None) -> pl.DataFrame:
+    """The group is the user's own family of a corruption if an axis gives one, else COCO-C's."""
+    rows = [(CLEAN, "0", CLEAN, "p")]
+    given = runs.filter(~IS_CLEAN).unique(PAIR).select(*PAIR, own=family or pl.lit(None))
+    for name, severity, own in given.rows():
+        if is_validation(name):
+            rows.append((name, severity, FAMILY_OF[name], "validation_mpc"))
+        else:
+            rows.append((name, severity, own or FAMILY_OF.get(name, "other"), "mpc"))
+    return in_paper_order(pl.DataFrame(rows, [*PAIR, "group", "quantity"], orient="row"))

@@ -1,18 +1,21 @@
 """The objects that a model finds in the clean run and loses under a corruption."""
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from vernier_arrow.analysis.grid import CLEAN_PAIR, make_grid
-from vernier_arrow.analysis.run_metrics import as_study, of_study
+from vernier_arrow.analysis.frames import to_table
+from vernier_arrow.analysis.grid import IS_CLEAN, make_grid
+from vernier_arrow.analysis.inputs import StudySource, as_study
+from vernier_arrow.analysis.run_table import of_study
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.arrow import id_array
 from vernier_arrow.core.corruptions import standard_name
 from vernier_arrow.core.errors import InputError, UsageError, warn
-from vernier_arrow.core.schemas import make_table
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.inputs import Names
 from vernier_arrow.core.slices import parse_slice
 from vernier_arrow.core.text import as_list, cell_text, listed
 from vernier_arrow.core.truth import chosen
@@ -20,14 +23,14 @@ from vernier_arrow.study.reader import Study
 
 
 def lost_objects(
-    source: Any,
+    source: StudySource,
     corruption: str,
     *,
     model: str | None = None,
     severity: int | str | None = None,
     category: int | str | None = None,
-    slice: str | Sequence[str] | None = None,
-    over: str | Sequence[str] | None = None,
+    slice: Names | None = None,
+    over: Names | None = None,
 ) -> pa.Table:
     """Objects matched at IoU 0.5 in every clean run and missed in some run of a corruption.
 
@@ -41,56 +44,73 @@ def lost_objects(
         category: Only objects of this class, by id or name.
         slice: Only objects in this image slice, "AXIS=VALUE".
         over: Axes whose runs are taken together, such as "seed".
+
+    Returns:
+        A row for each object, with its image, class, `clean_score`, `n_lost` and `lost_at`.
+
+    Example:
+        >>> lost = va.lost_objects("study", "motion_blur", model="baseline", category="bicycle")
+        >>> set(lost["category"].to_pylist())
+        {'bicycle'}
     """
-    study, notes = as_study(source), list[str]()
+    study, findings, wanted = as_study(source), list[Finding](), standard_name(corruption)
     runs = of_study(study, [])
-    grid = make_grid(runs, next(iter(runs.values)), as_list(over), notes)
-    own, known = grid.choose(model, "--model"), [*grid.pairs, *grid.validation]
-    wanted = standard_name(corruption)
-    pairs = [p for p in known if p[0] == wanted and cell_text(severity) in (None, p[1])]
-    if not pairs:
+    grid = make_grid(runs, runs.metrics[0], as_list(over), findings).select(model, "--model")
+    known = grid.pairs_of("mpc", "validation_mpc")
+    levels = [
+        level for name, level in known if name == wanted and cell_text(severity) in (None, level)
+    ]
+    if not levels:
         choices = listed(dict.fromkeys(" ".join(p) if p[0] == wanted else p[0] for p in known), 25)
         raise UsageError(f"the study has no such corruption or severity. It has: {choices}.")
-    if missing := own.missing([CLEAN_PAIR, *pairs]):
-        raise InputError(f"{own.name} is missing runs: {listed(missing)}. Add them.")
+    is_wanted = (pl.col("corruption") == wanted) & pl.col("severity").is_in(levels)
+    grid = replace(grid, pairs=grid.pairs.filter(IS_CLEAN | is_wanted))
+    number, name, *_ = grid.models.row(0)
+    if missing := grid.missing(number, "p", "mpc", "validation_mpc"):
+        problem = f"{name} is missing runs: {listed(missing)}."
+        raise InputError(Finding("missing-runs", problem, "Add them."))
 
-    def scores(pair: tuple[str, str]) -> Array:
-        return np.array([_finding_scores(study, runs.names[run]) for run in own.members([pair])])
+    found = pl.concat(_found(study, run) for run in grid.slots["run"])
+    clean, corrupted = grid.slots.filter(IS_CLEAN), grid.slots.filter(is_wanted)
+    always = found.join(clean, "run").filter(pl.len().over("object") == len(clean))
+    always = always.group_by("object").agg(clean_score=pl.col("score").min())
+    missed = always.join(corrupted, how="cross").join(found, ["object", "run"], "anti").sort("pair")
+    lost = missed.group_by("object", "clean_score", "model").agg(
+        n_lost=pl.len(), lost_at=pl.col("severity").unique(maintain_order=True).str.join(", ")
+    )
+    objects = _objects(study).filter(_in_cell(study, category, slice))
+    rows = (
+        lost.join(objects, "object").join(grid.models, "model").with_columns(n_runs=len(corrupted))
+    )
+    rows = rows.sort("n_lost", "clean_score", "object", descending=[True, True, False])
+    warn(findings)
+    return to_table("lost", rows, {"axes": grid.axis_columns}, corruption=wanted)
 
-    clean_score = scores(CLEAN_PAIR).min(axis=0)
-    lost = {level: np.isnan(scores((name, level))) for name, level in pairs}
-    n_lost = np.sum([missed.sum(axis=0) for missed in lost.values()], axis=0)
-    rows = np.flatnonzero(~np.isnan(clean_score) & (n_lost > 0) & _in_cell(study, category, slice))
-    rows = rows[np.lexsort((-clean_score[rows], -n_lost[rows]))]
 
-    truth, objects = study.truth, study.truth.annotations[rows]
+def _found(study: Study, run: str) -> pl.DataFrame:
+    """Each counted object that a run finds, with the score of the detection that found it."""
+    matches = study.matches(run)
+    outcomes = matches.tally.outcomes
+    pairs = pl.DataFrame({"object": outcomes.object, "score": matches.score[outcomes.position]})
+    counted = pl.Series(np.flatnonzero(study.truth.objects.counted & 1)).cast(pairs["object"].dtype)
+    pairs = pairs.filter(pl.col("object").is_in(counted.implode()))
+    return pairs.with_columns(pl.col("object").cast(pl.UInt32), run=pl.lit(run))
+
+
+def _objects(study: Study) -> pl.DataFrame:
+    images, classes, objects = study.truth.images, study.truth.classes, study.truth.annotations
     columns = {
-        "axes": {axis: [value] * len(rows) for axis, value in zip(grid.axes, own.key, strict=True)},
         "object_id": id_array(objects.ids),
-        "image_id": id_array(truth.images.ids[objects.image]),
-        "file_name": [truth.images.names[image] for image in objects.image],
-        "category_id": id_array(truth.classes.ids[objects.category]),
-        "category": [truth.classes.names[category] for category in objects.category],
+        "image_id": id_array(images.ids[objects.image]),
+        "file_name": pl.Series(images.names, dtype=pl.String).gather(objects.image),
+        "category_id": id_array(classes.ids[objects.category]),
+        "category": pl.Series(classes.names, dtype=pl.String).gather(objects.category),
         "area": objects.area,
-        "clean_score": clean_score[rows],
-        "n_runs": np.full(len(rows), len(own.members(pairs))),
-        "n_lost": n_lost[rows],
-        "lost_at": [", ".join(s for s, missed in lost.items() if missed[:, r].any()) for r in rows],
     }
-    warn(notes)
-    return make_table("lost", columns, corruption=wanted)
+    return pl.DataFrame(columns).with_row_index("object")
 
 
-def _finding_scores(study: Study, run: str) -> Array:
-    """For each object, the score of the detection that found it; NaN if none did."""
-    matches, objects = study.matches(run), study.truth.objects
-    outcomes, scores = matches.tally.outcomes, np.full(len(objects.image), np.nan)
-    matched = outcomes.object >= 0
-    scores[outcomes.object[matched]] = matches.score[outcomes.position[matched]]
-    return np.where(objects.counted & 1, scores, np.nan)
-
-
-def _in_cell(study: Study, category: int | str | None, part: str | Sequence[str] | None) -> Array:
+def _in_cell(study: Study, category: int | str | None, part: Names | None) -> Array:
     objects = study.truth.annotations
     inside = chosen(category, study.truth.classes, "category")[objects.category]
     if part is None:

@@ -2,34 +2,39 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
 
-import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from vernier_arrow.analysis.breakdown import Part, breakdowns, parts_of
-from vernier_arrow.analysis.grid import CLEAN_PAIR, Grid, Model, make_grid, unequal_replicas
-from vernier_arrow.analysis.run_metrics import RunMetrics, as_study, read_run_metrics
-from vernier_arrow.core.arrays import Array
+from vernier_arrow.analysis.frames import to_table
+from vernier_arrow.analysis.grid import PAIR, Grid, make_grid, unequal_replicas
+from vernier_arrow.analysis.inputs import (
+    Breakdown,
+    ResultsSource,
+    StudySource,
+    as_study,
+    names_a_study,
+)
+from vernier_arrow.analysis.means import Means, breakdowns, label_columns
+from vernier_arrow.analysis.run_table import IS_OVERALL, RunTable, read_run_table
 from vernier_arrow.core.corruptions import SEVERITIES
 from vernier_arrow.core.errors import InputError, UsageError, warn
-from vernier_arrow.core.schemas import SCHEMAS, table_from_rows
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.inputs import Names, TableSource
+from vernier_arrow.core.schemas import SCHEMAS
 from vernier_arrow.core.text import as_list, counted, listed
 from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
-from vernier_arrow.stats.spread import share
-from vernier_arrow.study.names import is_study
-from vernier_arrow.study.reader import Study
 
-QUANTITIES = ("p", "mpc", "rpc")
+_BOUNDS = [f"{name}_{side}" for name in ("p", "mpc", "rpc") for side in ("low", "high")]
 
 
 def robustness(
-    source: Any,
+    source: StudySource | ResultsSource,
     *,
-    manifest: Any = None,
-    metric: str | Sequence[str] | None = None,
-    by: str | Sequence[str] | None = None,
-    over: str | Sequence[str] | None = None,
+    manifest: TableSource | None = None,
+    metric: Names | None = None,
+    by: Breakdown | Sequence[Breakdown] | None = None,
+    over: Names | None = None,
     allow_incomplete: bool = False,
     intervals: bool = False,
     resamples: int = 1000,
@@ -49,113 +54,104 @@ def robustness(
         allow_incomplete: Restrict every model to the runs that all have, where some are missing.
         intervals: Add bootstrap intervals. This needs a study.
         resamples, confidence, seed, cluster, progress: As for `compare`.
+
+    Returns:
+        A row for each metric, model and part, with `p`, `mpc` and `rpc`; null if a run is missing.
+
+    Example:
+        >>> table = va.robustness("study").to_pylist()
+        >>> {row["model"]: round(row["rpc"], 2) for row in table}["augmented"]
+        0.75
     """
-    notes, axes, bootstrap = list[str](), breakdowns(by), None
+    findings, axes, bootstrap = list[Finding](), breakdowns(by), None
     if cluster is not None and not intervals:
-        raise UsageError("--cluster says how intervals are resampled. Add --intervals.")
+        raise UsageError("clusters are for resampling.", "Add {--intervals:True}.")
     if intervals:
-        if not isinstance(source, Study) and not is_study(source):
+        if not names_a_study(source):
             raise UsageError("intervals resample images, so they need a study. Make one: `sweep`.")
         source, sampling = (
             as_study(source),
             Sampling(resamples, confidence, seed, cluster, progress),
         )
         bootstrap = Bootstrap.of_study(source, sampling, with_slices="slice" in axes)
-    runs = read_run_metrics(source, manifest, as_list(metric), "slice" in axes, notes)
-    table = robustness_table(runs, axes, as_list(over), allow_incomplete, notes, bootstrap)
-    warn(notes)
+    runs = read_run_table(source, manifest, as_list(metric), "slice" in axes, findings)
+    table = robustness_table(runs, axes, as_list(over), allow_incomplete, findings, bootstrap)
+    warn(findings)
     return table
 
 
 def robustness_table(
-    runs: RunMetrics,
+    runs: RunTable,
     by: Sequence[str],
     over: Sequence[str],
     allow_incomplete: bool,
-    notes: list[str],
+    findings: list[Finding],
     bootstrap: Bootstrap | None = None,
 ) -> pa.Table:
-    if "slice" in by and len(runs.slices) == 1:
+    if "slice" in by and runs.frame.filter(~IS_OVERALL).is_empty():
         raise InputError(
-            "the runs have no image slices. Give a study an image manifest as --slices, or "
-            "evaluate each result with one as --manifest."
+            "the runs have no image slices.",
+            "Give a study an image manifest as {--slices}, or each evaluation one as {--manifest}.",
         )
-    rows, columns = [], dict[str, None]()
-    for metric in runs.values:
-        grid = make_grid(runs, metric, over, notes)
-        grid = grid.complete_for(grid.models, notes) if allow_incomplete else grid
-        labels = [name for own in by for name in (("axis", "value") if own == "slice" else (own,))]
+    frames, labels = [], label_columns(by)
+    for metric in runs.metrics:
+        grid = make_grid(runs, metric, over, findings)
+        grid = grid.shared_with(grid, findings) if allow_incomplete else grid
         if clash := set(grid.axes) & {*SCHEMAS["robustness"], *labels}:
             raise InputError(f"{runs.source}: an axis cannot be named {listed(clash)}. Rename it.")
-        columns |= dict.fromkeys([*grid.axes, *labels])
-        notes += holes(grid, metric)
-        draws = None
-        if bootstrap is not None:
-            wanted = [run for model in grid.models for run in model.members(model.runs)]
-            draws = bootstrap.of_runs({run: runs.names[run] for run in wanted}, metric)
-        for model in grid.models:
-            shared = {**dict(zip(grid.axes, model.key, strict=True)), "metric": metric}
-            for part in parts_of(grid, by):
-                own = _rows(runs, metric, model, part, "slice" in by, bootstrap, draws)
-                rows += [shared | row | {"comparable": grid.comparable} for row in own]
-    bounds = [f"{name}_{side}" for name in QUANTITIES for side in ("low", "high") if bootstrap]
+        findings += grid_findings(grid)
+        means = Means(grid, by)
+        rows = means.exact(runs.scores(metric, "slice" in by))
+        rows = rows.join(_counts(means), "row", maintain_order="left")
+        if bootstrap:
+            bounds = _intervals(means, bootstrap)
+            rows = rows.join(bounds, ["row", "axis", "value"], "left", maintain_order="left")
+        frames.append(rows.with_columns(metric=pl.lit(metric), comparable=grid.comparable))
+    has_value = pl.col("p").is_not_null() | pl.col("mpc").is_not_null()
+    parts = {"axes": grid.axis_columns | labels, "intervals": {b: b for b in _BOUNDS if bootstrap}}
     metadata = bootstrap.sampling.metadata if bootstrap else {}
-    return table_from_rows(
-        "robustness", rows, {"axes": [*columns], "intervals": bounds}, **metadata
+    return to_table(
+        "robustness", pl.concat(frames).filter(IS_OVERALL | has_value), parts, **metadata
     )
 
 
-def quantities(model: Model, values: Array | dict[int, Array], part: Part) -> dict[str, Array]:
-    p, mpc = model.mean(values, [CLEAN_PAIR]), model.mean(values, part.pairs)
-    return {"p": p, "mpc": mpc, "rpc": share(mpc, p)}
+def _counts(means: Means) -> pl.DataFrame:
+    is_whole = pl.col("run").null_count().over("row", *PAIR) == 0
+    terms = means.weights.with_columns(counts=is_whole & (pl.col("quantity") == "mpc"))
+    names, levels = (pl.col(name).filter("counts").n_unique() for name in PAIR)
+    return terms.group_by("row").agg(n_corruptions=names, n_severities=levels)
 
 
-def _rows(
-    runs: RunMetrics,
-    metric: str,
-    model: Model,
-    part: Part,
-    by_slice: bool,
-    bootstrap: Bootstrap | None,
-    draws: dict[int, Array] | None,
-) -> Iterator[dict[str, Any]]:
-    values = runs.values[metric]
-    exact = quantities(model, values, part) | {
-        "validation_mpc": model.mean(values, part.validation)
-    }
-    exact = {name: np.broadcast_to(own, len(runs.slices)) for name, own in exact.items()}
-    if bootstrap and draws is not None:
-        for name, drawn in quantities(model, draws, part).items():
-            exact[f"{name}_low"], exact[f"{name}_high"] = bootstrap.interval(drawn)
-    present = [pair for pair in part.pairs if not model.lacking(pair)]
-    counts = {
-        "n_corruptions": len({corruption for corruption, _ in present}),
-        "n_severities": len({severity for _, severity in present}),
-    }
-    for number, (axis, value) in enumerate(runs.slices if by_slice else runs.slices[:1]):
-        numbers = {name: float(own[number]) for name, own in exact.items()}
-        if not number or not np.isnan([numbers["p"], numbers["mpc"]]).all():
-            yield {**part.labels, "axis": axis, "value": value, **numbers, **counts}
+def _intervals(means: Means, bootstrap: Bootstrap) -> pl.DataFrame:
+    slices = pl.DataFrame(bootstrap.slices, ["axis", "value"], orient="row")
+    cells = means.rows.select("row").join(slices, how="cross", maintain_order="left_right")
+    ends = (end for draws in means.drawn(bootstrap).values() for end in bootstrap.interval(draws))
+    return cells.with_columns(pl.Series(n, e.ravel()) for n, e in zip(_BOUNDS, ends, strict=True))
 
 
-def holes(grid: Grid, metric: str) -> Iterator[str]:
-    if not grid.pairs:
-        yield "no corrupted run is left for mPC to average, so it is null."
-    graded = [pair for pair in grid.pairs if pair[1] in SEVERITIES]
+def grid_findings(grid: Grid) -> Iterator[Finding]:
+    """Why a mean is null, or is not quite what its name says."""
+    pairs = grid.pairs_of("mpc")
+    if not pairs:
+        yield Finding("empty-grid", "no corrupted run is left for mPC to average, so it is null.")
+    graded = [pair for pair in pairs if pair[1] in SEVERITIES]
     full = product(*(dict.fromkeys(pair[side] for pair in graded) for side in (0, 1)))
     if lacking := [" ".join(pair) for pair in full if pair not in graded]:
-        yield f"mPC averages an uneven grid, without: {listed(lacking)}."
-    yield from unequal_replicas(grid.models)
-    for model in grid.models:
-        if not model.runs:
-            yield f"{model.name} has no value of {metric} in any run."
+        yield Finding("uneven-grid", f"mPC averages an uneven grid, without: {listed(lacking)}.")
+    yield from unequal_replicas(grid)
+    validated = set(grid.slots.drop_nulls("run").filter(quantity="validation_mpc")["model"])
+    incomplete = grid.models.join(grid.holes, "model", "semi", maintain_order="left")
+    for model, name, *_ in incomplete.iter_rows():
+        if model not in grid.scored:
+            yield Finding("no-values", f"{name} has no value of {grid.metric} in any run.")
             continue
-        if missing := model.missing([CLEAN_PAIR]):
-            yield f"{model.name} has no P or rPC, because it lacks: {listed(missing)}."
-        if missing := model.missing(grid.pairs):
-            yield (
-                f"{model.name} has no mPC, because it lacks {counted(len(missing), 'run')}: "
-                f"{listed(missing, 20)}. Add them, or pass --allow-incomplete."
-            )
-        if model.members(grid.validation) and (missing := model.missing(grid.validation)):
-            yield f"{model.name} has no validation mPC, because it lacks: {listed(missing)}."
+        if missing := grid.missing(model, "p"):
+            problem = f"{name} has no P or rPC, because it lacks: {listed(missing)}."
+            yield Finding("missing-clean-run", problem)
+        if missing := grid.missing(model, "mpc"):
+            lacks = f"it lacks {counted(len(missing), 'run')}: {listed(missing, 20)}"
+            fix = "Add them, or pass {--allow-incomplete:True}."
+            yield Finding("missing-runs", f"{name} has no mPC, because {lacks}.", fix)
+        if model in validated and (missing := grid.missing(model, "validation_mpc")):
+            problem = f"{name} has no validation mPC, because it lacks: {listed(missing)}."
+            yield Finding("missing-validation-runs", problem)

@@ -1,169 +1,175 @@
-"""The two sides of a comparison, whether they are models of studies or detection files."""
+"""The two sides of a comparison, whether they are models of studies or runs of detections."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from vernier_arrow.analysis.breakdown import Part, parts_of
-from vernier_arrow.analysis.grid import (
-    CLEAN_PAIR,
-    Grid,
-    Key,
-    Model,
-    Pair,
-    make_grid,
-    pair_order,
-    unequal_replicas,
-)
-from vernier_arrow.analysis.robustness import quantities
-from vernier_arrow.analysis.run_metrics import RunMetrics, of_study
+from vernier_arrow.analysis.grid import Grid, in_paper_order, make_grid, unequal_replicas
+from vernier_arrow.analysis.inputs import as_study, names_a_study
+from vernier_arrow.analysis.means import Means
+from vernier_arrow.analysis.run_table import of_study
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.corruptions import is_validation
 from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.inputs import Cross
+from vernier_arrow.core.schemas import OVERALL
 from vernier_arrow.core.text import listed
+from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
 from vernier_arrow.study.reader import Study
 from vernier_arrow.study.truth_tables import fingerprint
 
+_ROLES = ("base", "candidate")
+
 
 @dataclass(frozen=True)
-class Contrast:
+class Question:
+    """What is asked of two sides, whatever they are."""
+
+    metrics: list[str]
+    by: list[str]
+    slices: Any
+    cross: Cross
+    over: list[str]
+    allow_incomplete: bool
+    sampling: Sampling
+
+    def bootstrap(self, side: Result | Study, load: Any, partitions: Sequence[Any]) -> Bootstrap:
+        if "slice" in self.by and not partitions:
+            raise InputError(
+                "there are no image slices to compare.", "Pass a manifest as {--slices}."
+            )
+        return Bootstrap(side.truth, load, partitions, self.sampling, "slice" in self.by)
+
+
+class Contrast(NamedTuple):
     """One quantity on both sides, each as (1 + resamples, slices)."""
 
-    labels: dict[str, Any]
+    corruption: str
+    quantity: str
+    metric: str
     base: Array
     candidate: Array
 
 
-def check_studies(base: Study, candidate: Study) -> None:
-    first, second = base.header, candidate.header
-    _check_same_footing(first, second, first.truth_fingerprint == second.truth_fingerprint)
-
-
-def _check_same_footing(base: Any, candidate: Any, same_truth: bool) -> None:
-    if base.settings != candidate.settings:
-        raise InputError(
-            f"the two sides have different settings ({base.settings} against "
-            f"{candidate.settings}). Evaluate both in the same way."
-        )
-    if not same_truth:
-        raise InputError("the two sides have a different ground truth. Evaluate both on one.")
-
-
-def of_results(
-    base: Result, candidate: Result, metrics: list[str], sampling: Sampling, with_slices: bool
-) -> tuple[Bootstrap, list[Contrast]]:
-    same = base.truth is candidate.truth or fingerprint(base.truth) == fingerprint(candidate.truth)
-    _check_same_footing(base, candidate, same)
-    sides = {"base": base.matches, "candidate": candidate.matches}
-    bootstrap = Bootstrap(base.truth, sides.__getitem__, base.partitions, sampling, with_slices)
-    contrasts = []
-    for metric in (each.name for each in base.settings.select(metrics)):
-        draws = bootstrap.of_runs(dict(enumerate(sides)), metric)
-        for number, side in enumerate((base, candidate)):
-            draws[number][0, 0] = np.nan if side.stats[metric] is None else side.stats[metric]
-        contrasts.append(Contrast({"quantity": metric, "metric": metric}, draws[0], draws[1]))
+def of_runs(base: Any, other: Any, gt: Any, question: Question) -> tuple[Bootstrap, list[Contrast]]:
+    n_results = isinstance(base, Result) + isinstance(other, Result)
+    if n_results == 1:
+        raise UsageError("give two results, or two runs of detections with their ground truth.")
+    if n_results and (question.slices is not None or question.cross):
+        raise UsageError("results have their own slices. Give `evaluate` the manifest.")
+    if not n_results:
+        evaluator = gt if isinstance(gt, Evaluator) else Evaluator(gt)
+        base = evaluator.evaluate(base, manifest=question.slices, cross=question.cross)
+        other = evaluator.evaluate(other)
+    is_same = base.truth is other.truth or fingerprint(base.truth) == fingerprint(other.truth)
+    _check_same_footing(base, other, is_same)
+    sides, contrasts = dict(zip(_ROLES, (base, other), strict=True)), []
+    bootstrap = question.bootstrap(base, lambda role: sides[role].matches, base.partitions)
+    for name in (each.name for each in base.settings.select(question.metrics)):
+        draws = bootstrap.of_runs(_ROLES, name)
+        for role, side in sides.items():
+            draws[role][0, 0] = np.nan if side.stats[name] is None else side.stats[name]
+        contrasts.append(Contrast(OVERALL, name, name, *draws.values()))
     return bootstrap, contrasts
 
 
-@dataclass(frozen=True)
-class Side:
-    study: Study
-    selector: str | Key | None
-    bootstrap: Bootstrap
-    otherwise: str | None = None  # the other side's selector
-
-
-@dataclass(frozen=True)
-class _Chosen:
-    runs: RunMetrics
-    grid: Grid
-    model: Model
+def _check_same_footing(base: Result | Study, other: Result | Study, is_same_truth: bool) -> None:
+    if base.settings != other.settings:
+        problem = (
+            f"the two sides have different settings ({base.settings} against {other.settings})."
+        )
+        raise InputError(Finding("different-settings", problem, "Evaluate both in the same way."))
+    if not is_same_truth:
+        problem = "the two sides have a different ground truth."
+        raise InputError(Finding("different-truth", problem, "Evaluate both on one."))
 
 
 def of_studies(
-    base: Side,
-    candidate: Side,
-    metrics: list[str],
-    by_corruption: bool,
-    over: Sequence[str],
-    allow_incomplete: bool,
-    notes: list[str],
-    within: list[Pair] | None = None,
-) -> Iterator[Contrast]:
-    """`within` restricts mPC to some runs, where more than these two models must share them."""
-    for metric in (each.name for each in base.study.settings.select(metrics)):
-        sides = [
-            _choose(side, option, metric, over, notes)
-            for side, option in ((base, "--base"), (candidate, "--candidate"))
-        ]
-        if base.study is candidate.study and sides[0].model.key == sides[1].model.key:
-            raise UsageError("name two different models with --base and --candidate.")
-        grid = _shared_grid(sides, metric, allow_incomplete, notes)
-        grid = grid if within is None else replace(grid, pairs=within)
-        parts = parts_of(grid, ()) + (parts_of(grid, ["corruption"]) if by_corruption else [])
-        pairs = [CLEAN_PAIR, *dict.fromkeys(pair for part in parts for pair in part.pairs)]
-        draws = [
-            _draws(side.bootstrap, chosen, chosen.model.members(pairs), metric)
-            for side, chosen in zip((base, candidate), sides, strict=True)
-        ]
-        for part in parts:
-            yield from _contrasts(sides, draws, part, metric)
+    source: Any, other: Any, models: tuple[Any, Any], question: Question, findings: list[Finding]
+) -> tuple[Bootstrap, list[Contrast]]:
+    """Two models, of one study if `other` is None."""
+    first = _study(source, question.slices, question.cross)
+    second = first if other is None else _study(other, None, None)
+    if other is None and any(model is None for model in models):
+        raise _needs_two_models()
+    prints = first.header.truth_fingerprint, second.header.truth_fingerprint
+    _check_same_footing(first, second, prints[0] == prints[1])
+    ours = question.bootstrap(first, first.matches, first.partitions or second.partitions)
+    bootstraps, contrasts = (ours, ours.for_other_runs(second.matches)), list[Contrast]()
+    for metric in (each.name for each in first.settings.select(question.metrics)):
+        base = make_grid(of_study(first, [metric]), metric, question.over, findings)
+        candidate = (
+            base
+            if second is first
+            else make_grid(of_study(second, [metric]), metric, question.over, findings)
+        )
+        grids = _chosen(base, "--base", *models), _chosen(candidate, "--candidate", *models[::-1])
+        if second is first and grids[0].models.equals(grids[1].models):
+            raise _needs_two_models()
+        contrasts += _contrasts(_on_one_grid(grids, question, findings), bootstraps, question.by)
+    return ours, contrasts
 
 
-def _choose(side: Side, option: str, metric: str, over: Sequence[str], notes: list[str]) -> _Chosen:
-    runs = of_study(side.study, [metric])
-    grid = make_grid(runs, metric, over, notes)
-    # Of two studies, one with a single model needs no name for it.
-    selector = side.otherwise if side.selector is None and grid.models[1:] else side.selector
-    model = grid.choose(selector, option)
-    used = [runs.names[run] for run in model.members(model.runs)]
-    if kept := [
-        run for run in used if any(f.code == "kept" for f in side.study.stored_runs[run].findings)
-    ]:
-        notes.append(f"results of an earlier sweep stand for files that are gone: {listed(kept)}.")
-    return _Chosen(runs, grid, model)
+def _needs_two_models() -> UsageError:
+    return UsageError("one study needs two different models.", "Pass {--base} and {--candidate}.")
 
 
-def _shared_grid(
-    sides: list[_Chosen], metric: str, allow_incomplete: bool, notes: list[str]
-) -> Grid:
+def _study(source: Any, slices: Any, cross: Cross) -> Study:
+    if not names_a_study(source):
+        problem = "nothing is given to compare." if source is None else f"{source} is not a study."
+        kind = UsageError if source is None else InputError
+        raise kind(problem, "Pass a folder that `sweep` wrote, or two runs with {--gt}.")
+    if slices is None and not cross:
+        return as_study(source)
+    return Study(getattr(source, "path", source), slices=slices, cross=cross)
+
+
+def _chosen(grid: Grid, option: str, own: str | None, other_sides: str | None) -> Grid:
+    """Of two studies, one with a single model needs no name for it."""
+    return grid.select(other_sides if own is None and len(grid.models) > 1 else own, option)
+
+
+def _on_one_grid(grids: Sequence[Grid], question: Question, findings: list[Finding]) -> list[Grid]:
     """Every run that either study knows of. One that a side lacks is never passed over."""
-    seen = {pair for side in sides for pair in (*side.grid.pairs, *side.grid.validation)}
-    pairs, models = sorted(seen, key=pair_order), [side.model for side in sides]
-    begun = {corruption for model in models for corruption, _ in model.runs}
-    held_out = [pair for pair in pairs if is_validation(pair[0]) and pair[0] in begun]
-    grid = Grid([], models, [pair for pair in pairs if not is_validation(pair[0])], held_out, {})
-    grid = grid.complete_for(models, notes) if allow_incomplete else grid
-    for role, side in zip(("base", "candidate"), sides, strict=True):
-        is_undefined = not side.model.runs and np.isnan(side.runs.values[metric]).all()
-        if not is_undefined and (missing := side.model.missing([CLEAN_PAIR, *grid.pairs])):
-            other_fix = "" if allow_incomplete else " or, without a gate, pass --allow-incomplete"
-            raise InputError(
-                f"the {role} ({side.model.name}) is missing runs: {listed(missing, 20)}. "
-                f"Add them{other_fix}."
-            )
-        if missing := side.model.missing(grid.validation):
-            notes.append(f"the {role} lacks validation runs: {listed(missing)}.")
-    notes += unequal_replicas(models)
-    return grid
-
-
-def _draws(bootstrap: Bootstrap, chosen: _Chosen, runs: list[int], metric: str) -> dict[int, Array]:
-    draws = bootstrap.of_runs({run: chosen.runs.names[run] for run in runs}, metric)
-    for run, own in draws.items():
-        own[0, 0] = chosen.runs.values[metric][run, 0]  # the same to the last bit as elsewhere
-    return draws
+    used = [grid.slots.drop_nulls("run") for grid in grids]
+    is_begun = pl.col("corruption").is_in({name for own in used for name in own["corruption"]})
+    pairs = in_paper_order(pl.concat(grid.pairs for grid in grids))
+    pairs = pairs.filter(is_begun | (pl.col("quantity") != "validation_mpc"))
+    grids = [replace(grid, pairs=pairs) for grid in grids]
+    if question.allow_incomplete:
+        grids = [grids[0].shared_with(grids[1], findings), grids[1].shared_with(grids[0], [])]
+    for role, grid, own in zip(_ROLES, grids, used, strict=True):
+        model, name, *_ = grid.models.row(0)
+        if kept := [
+            run for run in own["run"] if "kept" in (f.code for f in grid.table.findings[run])
+        ]:
+            problem = f"results of an earlier sweep stand for files that are gone: {listed(kept)}."
+            findings.append(Finding("kept", problem))
+        is_defined = grid.table.scores(grid.metric)["score"].count() > 0
+        if is_defined and (missing := grid.missing(model, "p", "mpc")):
+            problem = f"the {role} ({name}) is missing runs: {listed(missing, 20)}."
+            wider = "Add them or, without a gate, pass {--allow-incomplete:True}."
+            fix = "Add them." if question.allow_incomplete else wider
+            raise InputError(Finding("missing-runs", problem, fix))
+        if missing := grid.missing(model, "validation_mpc"):
+            problem = f"the {role} lacks validation runs: {listed(missing)}."
+            findings.append(Finding("missing-validation-runs", problem))
+    findings += unequal_replicas(*grids)
+    return grids
 
 
 def _contrasts(
-    sides: list[_Chosen], draws: list[dict[int, Array]], part: Part, metric: str
+    grids: list[Grid], bootstraps: Sequence[Bootstrap], by: list[str]
 ) -> Iterator[Contrast]:
-    base, candidate = (quantities(s.model, d, part) for s, d in zip(sides, draws, strict=True))
-    for quantity in base:
-        if quantity != "p" or not part.labels:
-            labels = {**part.labels, "quantity": quantity, "metric": metric}
-            yield Contrast(labels, base[quantity], candidate[quantity])
+    for parts in ([], ["corruption"]) if "corruption" in by else ([],):
+        means = [Means(grid, parts) for grid in grids]
+        base, candidate = map(Means.drawn, means, bootstraps)
+        for row, name in enumerate(means[0].rows["corruption"] if parts else [OVERALL]):
+            for quantity in ("mpc", "rpc") if parts else ("p", "mpc", "rpc"):
+                draws = base[quantity][:, row], candidate[quantity][:, row]
+                yield Contrast(name, quantity, grids[0].metric, *draws)

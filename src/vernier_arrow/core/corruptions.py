@@ -1,6 +1,9 @@
 """The COCO-C benchmark's corruptions (Michaelis et al. 2019)."""
 
 import re
+from collections.abc import Iterable
+
+from vernier_arrow.core.text import plain_name, whole_number
 
 CLEAN = "clean"
 SEVERITIES = ("1", "2", "3", "4", "5")
@@ -32,3 +35,20 @@ def paper_order(corruption: str) -> tuple[int, str]:
     if corruption in BENCHMARK:
         return BENCHMARK.index(corruption), corruption
     return len(BENCHMARK) + is_validation(corruption), corruption
+
+
+def standard_severity(severity: str) -> str:
+    """`s3`, `severity_3`, `03` and `3.0` as `3`."""
+    digits = re.sub(rf"(?i)^(?:{SEVERITY_WORD}[-_= ]?)?0*(?=\d)", "", severity)
+    number = 0 if severity.lower() == CLEAN else whole_number(digits)
+    return severity if number is None else str(number)
+
+
+def severity_order(severity: str) -> tuple[float, str]:
+    """A sort key: by number, and words among themselves."""
+    number = re.fullmatch(rf"(?i)(?:{SEVERITY_WORD}[-_= ]?)?(-?\d*[.,]?\d+(e-?\d+)?)", severity)
+    return float(number[1].replace(",", ".")) if number else 0, severity
+
+
+def has_corruptions(axes: Iterable[str]) -> bool:
+    return "corruption" in map(plain_name, axes)

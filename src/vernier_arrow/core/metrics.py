@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+from vernier_arrow.core.text import plain_name
 
 AREA_RANGES = {
     "all": (0.0, 1e10),
@@ -19,17 +21,35 @@ COCO_RANGE = "0.50:0.95"
 COCO_CAPS = (1, 10, 100)
 UNDEFINED = -1.0  # how pycocotools and vernier write a metric that has no objects
 
+ALIASES = (
+    *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
+    *("ar_1", "ar_10", "ar_100", "ar_small", "ar_medium", "ar_large"),
+)
+
+_ALIAS_OF = {plain_name(alias): alias for alias in ALIASES}
 _CANONICAL = re.compile(r"(AP|AR)_([\d.:]+)_([a-z]+)_(\d+)")
-_AP_OR_AR = re.compile(r"(?:.*[_/ ])?m?a[pr](?:[\d_@:(\[ ].*|[sml])?", re.IGNORECASE)
-_COUNT = re.compile(r"(n|num)_.*|.*_(count|id)|count|support|tp|fp|fn", re.IGNORECASE)
+# `ARm` is the recall of medium objects, but `arm` and `ARM` are a word.
+_AP_OR_AR = re.compile(r"(?:.*[_/ ])?(?!(?-i:[Aa]rm|ARM)$)m?a[pr](?:[\d_@:(\[ ].*|[sml])?", re.I)
+_COUNT = re.compile(r"(n|num)_.*|.*_count|count|support|tp|fp|fn", re.IGNORECASE)
+_SIZE = re.compile(r"n_(images|detections|objects|runs)", re.IGNORECASE)
 
 
 def is_ap_or_ar(name: str) -> bool:
-    return _AP_OR_AR.fullmatch(name) is not None
+    return _AP_OR_AR.fullmatch(name) is not None and not is_count(name)
 
 
 def is_count(name: str) -> bool:
     return _COUNT.fullmatch(name) is not None
+
+
+def is_size_or_id(name: str) -> bool:
+    """A number that says what was evaluated, and so is no metric even as a float."""
+    return _SIZE.fullmatch(name) is not None or name.lower().endswith("_id")
+
+
+def usual_name(name: str) -> str:
+    """`AP50` and `AP Small` as the aliases that they spell."""
+    return _ALIAS_OF.get(plain_name(name), name)
 
 
 def threshold_label(threshold: float) -> str:
@@ -93,3 +113,9 @@ class Metric:
     @property
     def name(self) -> str:
         return self.alias or self.canonical
+
+
+def outdated_names(metrics: Iterable[Metric]) -> dict[str, str]:
+    """Old name to new: release 0.1.0 stored any thresholds from 0.5 to 0.95 as COCO's ten."""
+    spans = [metric for metric in metrics if metric.iou_label.startswith(f"{COCO_RANGE}:")]
+    return {replace(metric, iou_label=COCO_RANGE).name: metric.name for metric in spans}

@@ -1,15 +1,17 @@
 """The report's four kinds of chart. Users' labels are only ever data, never expressions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import altair as alt
+import polars as pl
 
-from vernier_arrow.report.content import Figure, Palette, Row
+from vernier_arrow.report.content import Figure, Palette, Row, Scale
 
+Draw = Callable[[list[Row], Scale, Palette, int], Any]
 WIDE, NARROW = 920, 330
+_LABELS = ("model", "group", "corruption", "panel", "label", "x")
 _DATA = alt.NamedData("rows")
 _INK, _FAINT, _RULE = "#1c2430", "#566273", "#e4e8ed"
 _FONT = "Helvetica Neue, Helvetica, Arial, Liberation Sans, sans-serif"
@@ -26,19 +28,16 @@ _CONFIG = {
 }
 
 
-@dataclass(frozen=True)
-class Scale:
-    """How a metric is shown: fractions as percent, anything else as it is."""
-
-    title: str
-    factor: int
-
-    @property
-    def label(self) -> str:
-        return f"{self.title} [%]" if self.factor == 100 else self.title
-
-    def __call__(self, value: float | None) -> float | None:
-        return None if value is None or value != value else round(self.factor * value, 4)
+def figure(
+    draw: Draw, name: str, caption: str, frame: pl.DataFrame, scale: Scale, palette: Palette
+) -> Figure:
+    """Of the rows that have a value. Each kind of label keeps the order of its first appearance."""
+    labels = [label for label in _LABELS if label in frame]
+    numbers = (pl.selectors.by_name("value", "clean", require_all=False) * scale.factor).round(4)
+    frame = frame.select(*labels, numbers).drop_nulls("value")
+    places = (pl.row_index().min().over(n).rank("dense").alias(f"{n}_order") - 1 for n in labels)
+    rows = frame.with_columns(places).to_dicts()
+    return Figure(name, caption, rows, partial(draw, rows, scale, palette))
 
 
 def specification(figure: Figure, width: int, validate: bool = False) -> dict[str, Any]:
@@ -49,13 +48,6 @@ def specification(figure: Figure, width: int, validate: bool = False) -> dict[st
 
 def _ordered(rows: Sequence[Row], field: str) -> list[Any]:
     return list(dict.fromkeys(row[field] for row in rows))
-
-
-def _prepared(rows: Sequence[Row], *fields: str) -> list[Row]:
-    """The rows that have a value, with the order in which each field's labels first appear."""
-    kept = [row for row in rows if row["value"] is not None]
-    places = {f: {label: n for n, label in enumerate(_ordered(kept, f))} for f in fields}
-    return [row | {f"{f}_order": places[f][row[f]] for f in fields} for row in kept]
 
 
 def _by(field: str) -> alt.EncodingSortField:
@@ -83,14 +75,8 @@ def _label_room(labels: Sequence[str], most: int) -> int:
     return min(int(6.6 * max(map(len, labels))) + 10, most)
 
 
-def heatmap(name: str, caption: str, rows: Sequence[Row], scale: Scale) -> Figure:
-    """Rows of model, group, corruption and value."""
-    own = _prepared(rows, "group")
-    return Figure(name, caption, own, partial(_heatmap, own, scale))
-
-
-def _heatmap(rows: list[Row], scale: Scale, width: int) -> Any:
-    """A block for each group: side by side or, on a phone, transposed and one below the other."""
+def heatmap(rows: list[Row], scale: Scale, _: Palette, width: int) -> Any:
+    """Corruptions in a block for each group: side by side or, on a phone, one below the other."""
     models, corruptions = _ordered(rows, "model"), _ordered(rows, "corruption")
     top, is_wide = max(row["value"] for row in rows), width == WIDE
     room = _label_room(models, 220) + 40 if is_wide else _label_room(corruptions, 120)
@@ -129,15 +115,8 @@ def _heatmap(rows: list[Row], scale: Scale, width: int) -> Any:
     return join(*blocks, data=_DATA, bounds="flush", spacing=8 if is_wide else 30)
 
 
-def lines(
-    name: str, caption: str, rows: Sequence[Row], scale: Scale, palette: Palette, along: str
-) -> Figure:
-    """Rows of model, panel, x and value. `along` is "severity" or "recall"."""
-    own = _prepared(rows, "panel", "x")
-    return Figure(name, caption, own, partial(_lines, own, scale, palette, along))
-
-
-def _lines(rows: list[Row], scale: Scale, palette: Palette, along: str, width: int) -> Any:
+def _lines(rows: list[Row], scale: Scale, palette: Palette, width: int, along: str) -> Any:
+    """A line over `x` for each model, in each panel."""
     is_stepped, n_panels = along == "severity", len(_ordered(rows, "panel"))
     columns = min(n_panels, (5 if n_panels == 5 else 4) if width == WIDE else 1 + is_stepped)
     side = min((width - 50) // columns - 18, 420)
@@ -163,13 +142,11 @@ def _lines(rows: list[Row], scale: Scale, palette: Palette, along: str, width: i
     )
 
 
-def dots(name: str, caption: str, rows: Sequence[Row], scale: Scale, palette: Palette) -> Figure:
-    """Rows of model, panel, label and value."""
-    own = _prepared(rows, "panel", "label")
-    return Figure(name, caption, own, partial(_dots, own, scale, palette))
+by_severity, by_recall = partial(_lines, along="severity"), partial(_lines, along="recall")
 
 
-def _dots(rows: list[Row], scale: Scale, palette: Palette, width: int) -> Any:
+def dots(rows: list[Row], scale: Scale, palette: Palette, width: int) -> Any:
+    """A dot for each model and label, in each panel."""
     panels, labels, models = (_ordered(rows, field) for field in ("panel", "label", "model"))
     room, pitch = _label_room(labels, width // 2), 22 + 3 * len(models)
     columns = min(len(panels), 2) if width == WIDE else 1
@@ -195,13 +172,8 @@ def _dots(rows: list[Row], scale: Scale, palette: Palette, width: int) -> Any:
     return chart.facet(facet, columns=columns, spacing=24).resolve_axis(x="independent")
 
 
-def ranking(name: str, caption: str, rows: Sequence[Row], scale: Scale, palette: Palette) -> Figure:
-    """Rows of model, clean and value: a bar for mPC within a paler one for P."""
-    own = _prepared(rows, "model")
-    return Figure(name, caption, own, partial(_ranking, own, scale, palette))
-
-
-def _ranking(rows: list[Row], scale: Scale, palette: Palette, width: int) -> Any:
+def ranking(rows: list[Row], scale: Scale, palette: Palette, width: int) -> Any:
+    """For each model, a bar for mPC within a paler one for `clean`."""
     room = _label_room(_ordered(rows, "model"), 260 if width == WIDE else 175)
     axis = alt.Axis(title=None, ticks=False, labelPadding=8, labelLimit=room)
     base = alt.Chart(_DATA).encode(

@@ -1,12 +1,16 @@
 """What a report is made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from vernier_arrow.writers.display import Display
+import polars as pl
+
+from vernier_arrow.core.schemas import JOINT, UNASSIGNED
+from vernier_arrow.writers.display import MISSING, Column, Display
 
 Row = dict[str, Any]
+MOST_ROWS = 30
 # Colour-blind-safe sets by Okabe and Ito, and by Paul Tol.
 _FEW = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MANY = (
@@ -28,6 +32,31 @@ class Palette:
 
     def shape(self, name: str) -> str:
         return _SHAPES[self.names.index(name) % len(_SHAPES)]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a metric is shown: fractions as percent, anything else as it is."""
+
+    title: str
+    factor: int = 100
+
+    @classmethod
+    def of(cls, metric: str, values: pl.Series) -> "Scale":
+        return cls(title_of(metric), 1 if (values.abs() > 1).any() else 100)
+
+    @property
+    def label(self) -> str:
+        return f"{self.title} [%]" if self.factor == 100 else self.title
+
+    def text(self, value: float | None) -> str:
+        return MISSING if value is None else f"{self.factor * value:.1f}"
+
+    def column(self, heading: str, values: Iterable[float | None]) -> Column:
+        return Column(Scale(heading, self.factor).label, [*map(self.text, values)], True)
+
+
+PERCENT = Scale("")
 
 
 @dataclass(frozen=True)
@@ -66,3 +95,11 @@ def title_of(metric: str) -> str:
     if metric[:2] not in ("ap", "ar") or metric[2:3].isalpha():
         return metric
     return metric[:2].upper() + metric[2:].replace("_", " ")
+
+
+def slice_label(text: str) -> str:
+    return "(unassigned)" if text == UNASSIGNED else text.replace(JOINT, " × ")
+
+
+def slice_labels(values: pl.Series) -> pl.Series:
+    return pl.Series([*map(slice_label, values)], dtype=pl.String)

@@ -1,15 +1,11 @@
 """The report of a single run, and of an aggregate."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
+import polars as pl
 
-from vernier_arrow.analysis.joining import MetricColumns
-from vernier_arrow.analysis.run_metrics import chosen_metrics
-from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.errors import UsageError
-from vernier_arrow.core.metrics import RECALL_POINTS, Metric, rounded, threshold_label
+from vernier_arrow.analysis.run_table import IS_OVERALL, metric_column, of_results
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.metrics import RECALL_POINTS, Metric, rounded, threshold_label, usual_name
 from vernier_arrow.core.schemas import RPC
 from vernier_arrow.core.text import counted, listed
 from vernier_arrow.evaluation.reductions import group_names
@@ -18,14 +14,29 @@ from vernier_arrow.kernel.curves import area_curves
 from vernier_arrow.kernel.lanes import REFERENCE_IOU
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.readers.results.run_results import RunResult
+from vernier_arrow.readers.results.metric_columns import MetricColumns
+from vernier_arrow.readers.results.metric_tables import metric_columns, slices_of
+from vernier_arrow.readers.results.run_lists import RunList
+from vernier_arrow.readers.results.run_results import NO_SUBSET, RunResult
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.values import finite_numbers, numbers
 from vernier_arrow.report import charts
-from vernier_arrow.report.content import Content, Palette, Row, Section, Table, title_of
-from vernier_arrow.report.of_runs import MOST_ROWS, slice_label
-from vernier_arrow.writers.display import MISSING, Column, Display, percent
+from vernier_arrow.report.content import (
+    MOST_ROWS,
+    PERCENT,
+    Content,
+    Figure,
+    Palette,
+    Scale,
+    Section,
+    Table,
+    slice_label,
+    slice_labels,
+    title_of,
+)
+from vernier_arrow.writers.display import Column, Display
 
-CURVES = charts.Scale("precision", 100)
-_ALONE = Palette([""])
+PRECISION = Scale("precision")
 
 
 def truth_facts(truth: PreparedTruth) -> dict[str, str]:
@@ -43,124 +54,119 @@ def truth_facts(truth: PreparedTruth) -> dict[str, str]:
     }
 
 
-def class_labels(names: Sequence[str], n_objects: Array) -> tuple[dict[int, str], str]:
-    """The labels of the commonest classes, and a caption."""
-    order = [n for n in np.argsort(-n_objects, kind="stable").tolist() if n_objects[n]]
-    labels = {n: f"{names[n]} ({n_objects[n]:,})" for n in order[:MOST_ROWS]}
+def class_labels(truth: PreparedTruth) -> tuple[pl.DataFrame, str]:
+    """The `category` (a number) and `label` of the commonest classes, and a caption."""
+    names, counts = group_names(truth), truth.objects.counts(0)
+    order = [n for n in np.argsort(-counts, kind="stable").tolist() if counts[n]]
+    labels = [(n, f"{names[n]} ({counts[n]:,})") for n in order[:MOST_ROWS]]
+    frame = pl.DataFrame(labels, {"category": pl.UInt32, "label": pl.String}, orient="row")
     which = f"The {MOST_ROWS} commonest of {len(order):,}" if len(order) > MOST_ROWS else "All"
-    return labels, f"{which} classes, with their number of objects."
+    return frame, f"{which} classes, with their number of objects."
 
 
-def mean_curve(matches: Matches, truth: PreparedTruth) -> tuple[float, Array]:
-    """IoU 0.5, or else the lowest threshold, and the mean precision over classes at it."""
+def curve_threshold(truth: PreparedTruth) -> float:
+    thresholds = rounded(truth.settings.iou_thresholds)
+    return REFERENCE_IOU if REFERENCE_IOU in thresholds else thresholds[0]
+
+
+def mean_curve(matches: Matches, truth: PreparedTruth) -> pl.DataFrame:
+    """The mean precision over classes as `score`, at each recall `x` in percent."""
     thresholds, counts = rounded(truth.settings.iou_thresholds), truth.objects.counts(0)
-    row = thresholds.index(REFERENCE_IOU) if REFERENCE_IOU in thresholds else 0
+    points = pl.DataFrame({"x": np.rint(100 * RECALL_POINTS).astype(int)})
     if not counts.any():
-        return thresholds[row], np.array(np.nan)
+        return points.with_columns(score=pl.lit(None, pl.Float64))
     curves = area_curves(matches.tally, counts, 0, len(thresholds), truth.settings.max_dets[-1:])
-    return thresholds[row], curves.precision()[row].mean(axis=1)
+    precision = curves.precision()[thresholds.index(curve_threshold(truth))]
+    return points.with_columns(score=precision.mean(axis=1))
 
 
-def curve_rows(precision: Array, model: str, panel: str) -> list[Row]:
-    points = zip(RECALL_POINTS, np.broadcast_to(precision, len(RECALL_POINTS)), strict=True)
-    shared = {"model": model, "panel": panel}
-    return [shared | {"x": round(100 * x), "value": CURVES(float(y))} for x, y in points]
-
-
-def _scale(metric: str, values: Sequence[Any]) -> charts.Scale:
-    return charts.Scale(title_of(metric), 1 if any(abs(v or 0) > 1 for v in values) else 100)
-
-
-def _cell(scale: charts.Scale, value: float | None) -> str:
-    return MISSING if (shown := scale(value)) is None else f"{shown:.1f}"
+def _figure(
+    name: str,
+    caption: str,
+    rows: pl.DataFrame,
+    scale: Scale,
+    draw: charts.Draw = charts.dots,
+    panel: str = "",
+) -> Figure:
+    """Of `score` for a single, unnamed model."""
+    rows = rows.with_columns(model=pl.lit(""), panel=pl.lit(panel), value="score")
+    return charts.figure(draw, name, caption, rows, scale, Palette([""]))
 
 
 def result_content(run: RunResult, result: Result | None, metrics: list[str]) -> Content:
     """Classes and curves need the result itself; its documents hold only the slices."""
-    stats = [run.stats() or {}, *(row.stats for row in run.rows)]
-    columns = MetricColumns(stats, [run.conditions] * len(stats))
-    metric = chosen_metrics(columns, metrics)[0]
-    names = [n for n in stats[0] if not ((m := Metric.parse(n)) and m.alias in stats[0])]
-    overall = [float(columns[name][0]) for name in names]
-    scale, values = _scale(metric, overall), columns[metric].tolist()
-    summary = [
-        Column("Metric", [*map(title_of, names)], False),
-        Column(
-            "Value [%]" if scale.factor == 100 else "Value",
-            [_cell(scale, v) for v in overall],
-            True,
-        ),
-    ]
+    runs = RunList(run.source, ["the run"], {}, {"the run": run.keeping(None)})
+    columns = MetricColumns(runs.results)
+    metric = columns.chosen(metrics)[0]
+    carried = [usual_name(name) for name in run.rows[0].stats if name in columns.names]
+    names = [n for n in carried if not ((m := Metric.parse(n)) and m.alias in carried)]
+    table = of_results(runs, columns, [*{*names, metric}], [])
+    overall = pl.Series(table.frame.select(map(metric_column, names)).row(0), dtype=pl.Float64)
+    scale, scores = Scale.of(metric, overall), table.frame.with_columns(score=metric_column(metric))
+    summary = [Column("Metric", [*map(title_of, names)], False), scale.column("Value", overall)]
     slices = Section("Image slices")
-    for axis in dict.fromkeys(row.slice[0] for row in run.rows if row.stats is not stats[0]):
-        rows = [
-            _dot(
-                slice_label(row.slice[1]) + (f" ({row.n_images:,.0f})" if row.n_images else ""),
-                scale(v),
-            )
-            for row, v in zip(run.rows, values[1:], strict=True)
-            if row.slice[0] == axis
-        ]
+    for (axis,), own in scores.filter(~IS_OVERALL).group_by("axis", maintain_order=True):
+        sizes = pl.Series([f" ({count:,})" if count else "" for count in own["n_images"]])
+        rows = own.with_columns(label=slice_labels(own["value"]) + sizes).head(MOST_ROWS)
         caption = f"Images by {slice_label(axis)}, with their number."
-        slices.blocks.append(
-            charts.dots(f"slices-{axis}", caption, rows[:MOST_ROWS], scale, _ALONE)
-        )
+        slices.blocks.append(_figure(f"slices-{axis}", caption, rows, scale))
     sections = [Section("Summary", blocks=[Table(Display(summary))]), slices]
-    known = {
-        k.replace("_", " "): str(v) for k, v in run.conditions._asdict().items() if v is not None
-    }
-    answer = f"{scale.title} is {_cell(scale, values[0])}{'%' if scale.factor == 100 else ''}."
-    if result is None:
-        return Content("Evaluation report", [answer], sections, known)
-    sections += _match_sections(result, result.settings.select(metric)[0].name, scale)
-    return Content("Evaluation report", [answer], sections, truth_facts(result.truth))
+    known = run.conditions._asdict().items()
+    facts = {k.replace("_", " "): str(v) for k, v in known if v not in (None, NO_SUBSET)}
+    if result is not None:
+        sections += _match_sections(result, result.settings.select(metric)[0].name, scale)
+        facts = truth_facts(result.truth)
+    answer = (
+        f"{scale.title} is {scale.text(scores['score'][0])}{'%' if scale.factor == 100 else ''}."
+    )
+    return Content("Evaluation report", [answer], sections, facts)
 
 
-def _dot(label: str, value: float | None) -> Row:
-    return {"model": "", "panel": "", "label": label, "value": value}
-
-
-def _match_sections(result: Result, metric: str, scale: charts.Scale) -> list[Section]:
-    labels, caption = class_labels(group_names(result.truth), result.truth.objects.counts(0))
-    values = result.per_class[metric].to_pylist()
-    rows = [_dot(label, scale(values[number])) for number, label in labels.items()]
-    threshold, precision = mean_curve(result.matches, result.truth)
-    points, about = curve_rows(precision, "", f"IoU {threshold}"), "Averaged over classes."
-    curve = charts.lines("precision-recall", about, points, CURVES, _ALONE, "recall")
+def _match_sections(result: Result, metric: str, scale: Scale) -> list[Section]:
+    labels, caption = class_labels(result.truth)
+    rows = labels.with_columns(score=pl.Series(result.per_class[metric]).gather(labels["category"]))
+    points, panel = mean_curve(result.matches, result.truth), f"IoU {curve_threshold(result.truth)}"
+    about = "Averaged over classes."
+    curve = _figure("precision-recall", about, points, PRECISION, charts.by_recall, panel)
     return [
-        Section("Classes", blocks=[charts.dots("classes", caption, rows, scale, _ALONE)]),
+        Section("Classes", blocks=[_figure("classes", caption, rows, scale)]),
         Section("Precision and recall", blocks=[curve]),
     ]
 
 
-def aggregate_content(cells: list[Row], baseline: str | None, metrics: list[str]) -> Content:
-    """`cells` are flat rows of axis, value, n_runs and metrics."""
-    names = [n for n in cells[0] if n not in ("axis", "value", "n_runs") and not n.endswith(RPC)]
-    metric = metrics[0] if metrics else "ap" if "ap" in names else names[0]
+def aggregate_content(cells: Records, baseline: str | None, metrics: list[str]) -> Content:
+    """`cells` have an axis, a value, n_runs and metrics."""
+    labels = [cells.require(name, [name]) for name in ("axis", "value", "n_runs")]
+    names = [name for name in metric_columns(cells)[0] if not name.endswith(RPC)]
+    if not names or not cells.length:
+        raise InputError(f"{cells.name} has no metrics to report.")
+    metric = metrics[0] if metrics else next((n for n in names if usual_name(n) == "ap"), names[0])
     if metric not in names:
         raise UsageError(f"unknown metric {metric!r}. Choose from {listed(names, 30)}.")
-    scale, sections = _scale(metric, [cell[metric] for cell in cells]), []
-    for axis in dict.fromkeys(cell["axis"] for cell in cells):
-        own = [cell for cell in cells if cell["axis"] == axis]
-        labels = [slice_label(cell["value"]) for cell in own]
+    frame = pl.DataFrame(slices_of(cells), ["axis", "value"], orient="row").with_columns(
+        n_runs=finite_numbers(cells, labels[2]),
+        score=numbers(cells, metric),
+        rpc=numbers(cells, metric + RPC) if metric + RPC in cells.columns else np.nan,
+    )
+    frame = frame.fill_nan(None).with_columns(label=slice_labels(frame["value"]))
+    scale, sections = Scale.of(metric, frame["score"]), []
+    for (axis,), own in frame.group_by("axis", maintain_order=True):
         columns = [
-            Column(slice_label(axis), labels, False),
-            Column("Runs", [f"{cell['n_runs']:,.0f}" for cell in own], True),
-            Column(scale.label, [_cell(scale, cell[metric]) for cell in own], True),
+            Column(slice_label(axis), [*own["label"]], False),
+            Column("Runs", [f"{count:,.0f}" for count in own["n_runs"]], True),
+            scale.column(scale.title, own["score"]),
+            *([PERCENT.column("rPC", own["rpc"])] if own["rpc"].count() else ()),
         ]
-        if any(cell.get(metric + RPC) is not None for cell in own):
-            columns.append(Column("rPC [%]", [percent(cell[metric + RPC]) for cell in own], True))
-        rows = [_dot(label, scale(cell[metric])) for label, cell in zip(labels, own, strict=True)]
-        figure = charts.dots(axis, f"The mean of {scale.title} over runs.", rows, scale, _ALONE)
+        figure = _figure(axis, f"The mean of {scale.title} over runs.", own, scale)
         sections.append(
             Section(f"By {slice_label(axis)}", blocks=[Table(Display(columns)), figure])
         )
-    defined = [cell for cell in cells if cell[metric] is not None]
+    ends = {"highest": frame["score"].arg_max(), "lowest": frame["score"].arg_min()}
     answer = [
-        f"{scale.title} is {word} for {c['axis']} = {slice_label(c['value'])}: "
-        f"{_cell(scale, c[metric])}."
-        for word, pick in (("highest", max), ("lowest", min))
-        for c in ([pick(defined, key=lambda cell: cell[metric])] if defined else [])
+        f"{scale.title} is {word} for {frame['axis'][n]} = {frame['label'][n]}: "
+        f"{scale.text(frame['score'][n])}."
+        for word, n in ends.items()
+        if n is not None
     ]
     facts = {"Metric": metric} | ({"Baseline": baseline} if baseline else {})
     return Content("Aggregate report", [" ".join(answer)], sections, facts)

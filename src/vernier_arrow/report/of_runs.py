@@ -1,205 +1,160 @@
 """The sections that per-run metrics alone can fill: ranking, heatmap, severities and slices."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from math import isnan
+from dataclasses import dataclass, replace
 
-import numpy as np
+import polars as pl
 
-from vernier_arrow.analysis.breakdown import Part, parts_of
-from vernier_arrow.analysis.grid import CLEAN_PAIR, Grid, Model, Pair, make_grid, severity_order
-from vernier_arrow.analysis.robustness import holes, quantities
-from vernier_arrow.analysis.run_metrics import RunMetrics
-from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.corruptions import CLEAN
-from vernier_arrow.core.schemas import JOINT, UNASSIGNED
+from vernier_arrow.analysis.grid import Grid
+from vernier_arrow.analysis.means import Means
+from vernier_arrow.analysis.robustness import grid_findings
+from vernier_arrow.analysis.run_table import IS_OVERALL
+from vernier_arrow.core.corruptions import CLEAN, severity_order
+from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.text import counted, plain_name
 from vernier_arrow.report import charts
-from vernier_arrow.report.content import Content, Figure, Palette, Row, Section, Table, title_of
-from vernier_arrow.writers.display import MISSING, Column, Display, percent
+from vernier_arrow.report.content import (
+    MOST_ROWS,
+    PERCENT,
+    Content,
+    Figure,
+    Palette,
+    Scale,
+    Section,
+    Table,
+    slice_label,
+    slice_labels,
+)
+from vernier_arrow.writers.display import Column, Display, percent
 
-MOST_ROWS = 30
+P_AND_MPC = {"p": "clean (P)", "mpc": "corrupted (mPC)"}
 
 
 @dataclass(frozen=True)
-class Field:
+class Ranking:
     """Models that can be ranked against each other: those of one task, the best mPC first."""
 
     task: str
-    runs: RunMetrics
     grid: Grid
-    models: dict[str, Model]
+    scores: pl.DataFrame  # model, name, p, mpc, rpc
+    scale: Scale
     palette: Palette
 
-    @property
-    def metric(self) -> str:
-        return next(iter(self.runs.values))
+    def panels(self, scores: pl.DataFrame, titles: dict[str, str] = P_AND_MPC) -> pl.DataFrame:
+        """P and mPC of each cell of `scores`, as `value` in a `panel` each."""
+        means = Means(self.grid).exact(scores)
+        return pl.concat(means.with_columns(panel=pl.lit(t), value=q) for q, t in titles.items())
 
-    @cached_property
-    def scale(self) -> charts.Scale:
-        is_fraction = not (np.abs(self.runs.values[self.metric]) > 1).any()
-        return charts.Scale(title_of(self.metric), 100 if is_fraction else 1)
-
-    def mean(self, model: Model, pairs: Sequence[Pair]) -> float | None:
-        return self.scale(float(model.mean(self.runs.values[self.metric][:, 0], pairs)))
-
-    def scores(self, model: Model) -> dict[str, float]:
-        values = self.runs.values[self.metric][:, 0]
-        found = quantities(model, values, Part({}, self.grid.pairs, []))
-        return {name: float(value) for name, value in found.items()}
-
-    def labels(self, name: str, caption: str) -> tuple[str, str]:
-        """A figure's name and caption, with the task if there are several."""
-        return (
-            (f"{name}-{self.task}", f"Task {self.task}. {caption}")
-            if self.task
-            else (name, caption)
-        )
+    def figure(
+        self,
+        draw: charts.Draw,
+        name: str,
+        caption: str,
+        rows: pl.DataFrame,
+        scale: Scale | None = None,
+    ) -> Figure:
+        if self.task:
+            name, caption = f"{name}-{self.task}", f"Task {self.task}. {caption}"
+        rows = rows.with_columns(model="name")
+        return charts.figure(draw, name, caption, rows, scale or self.scale, self.palette)
 
 
-def make_fields(
-    runs: RunMetrics, over: Sequence[str], allow_incomplete: bool, notes: list[str]
-) -> list[Field]:
-    metric = next(iter(runs.values))
-    grid = make_grid(runs, metric, over, notes)
-    grid = grid.complete_for(grid.models, notes) if allow_incomplete else grid
-    notes += holes(grid, metric)
-    at = next((n for n, axis in enumerate(grid.axes) if plain_name(axis) == "task"), None)
-
-    def best_first(model: Model) -> float:
-        mpc = float(model.mean(runs.values[metric][:, 0], grid.pairs))
-        return np.inf if isnan(mpc) else -mpc
-
-    tasks: dict[str, dict[str, Model]] = {}
-    for model in sorted(grid.models, key=best_first):
-        name = ", ".join(value for n, value in enumerate(model.key) if n != at) or "model"
-        tasks.setdefault("" if at is None else model.key[at], {})[name] = model
-    palette = Palette([*dict.fromkeys(name for _, own in sorted(tasks.items()) for name in own)])
-    return [Field(task, runs, grid, own, palette) for task, own in sorted(tasks.items())]
-
-
-def runs_content(fields: list[Field]) -> Content:
-    grid, metric = fields[0].grid, title_of(fields[0].metric)
-    corruptions, severities = ({pair[side] for pair in grid.pairs} for side in (0, 1))
-    extent = (
-        f"{counted(len(corruptions), 'corruption')} × {counted(len(severities), 'severity level')}"
+def make_rankings(grid: Grid, allow_incomplete: bool, findings: list[Finding]) -> list[Ranking]:
+    grid = grid.shared_with(grid, findings) if allow_incomplete else grid
+    findings += grid_findings(grid)
+    columns = grid.axis_columns
+    task = next((column for axis, column in columns.items() if plain_name(axis) == "task"), None)
+    naming = [column for column in columns.values() if column != task] or pl.lit("model")
+    scores = (
+        Means(grid)
+        .exact()
+        .with_columns(task=task or pl.lit(""), name=pl.concat_str(naming, separator=", "))
     )
+    scores = scores.sort("task", -pl.col("mpc"), "model", nulls_last=True)
+    palette = Palette(scores["name"].unique(maintain_order=True).to_list())
+    scale = Scale.of(grid.metric, grid.table.scores(grid.metric)["score"])
+    return [
+        Ranking(own["task"][0], replace(grid, models=own[grid.models.columns]), own, scale, palette)
+        for own in scores.partition_by("task")
+    ]
+
+
+def runs_content(rankings: Sequence[Ranking]) -> Content:
+    grid, metric = rankings[0].grid, rankings[0].scale.title
+    corruptions, levels = (len({pair[side] for pair in grid.pairs_of("mpc")}) for side in (0, 1))
+    extent = f"{counted(corruptions, 'corruption')} × {counted(levels, 'severity level')}"
     caveat = "" if grid.comparable else " This is not COCO-C's grid: do not compare with the paper."
     sections = [
         Section(
             "Ranking",
             f"P is {metric} on clean images, mPC its mean over {extent}, and rPC the share that "
             f"remains: mPC / P.{caveat}",
-            [block for field in fields for block in (_ranking_table(field), _ranking(field))],
+            [block for ranking in rankings for block in _ranking(ranking)],
         ),
-        Section("Corruptions", blocks=[_heatmap(field) for field in fields]),
-        Section("Severity", blocks=[_severities(f) for f in fields if len(severities) > 1]),
-        Section("Image slices", blocks=[figure for field in fields for figure in _slices(field)]),
+        Section("Corruptions", blocks=[*map(_heatmap, rankings)]),
+        Section("Severity", blocks=[_severities(ranking) for ranking in rankings if levels > 1]),
+        Section("Image slices", blocks=[each for ranking in rankings for each in _slices(ranking)]),
     ]
-    facts = {"Metric": fields[0].metric, "Runs": f"{len(fields[0].runs.names):,}", "Grid": extent}
-    return Content("Robustness report", [_answer(field) for field in fields], sections, facts)
+    facts = {"Metric": grid.metric, "Runs": f"{grid.table.frame.n_unique('run'):,}", "Grid": extent}
+    return Content("Robustness report", [*map(_answer, rankings)], sections, facts)
 
 
-def _answer(field: Field) -> str:
-    name, model = next(iter(field.models.items()))
-    scores, opening = field.scores(model), f"On {field.task}, " if field.task else ""
-    if isnan(scores["mpc"]):
+def _answer(ranking: Ranking) -> str:
+    name, mpc, rpc = ranking.scores.select("name", "mpc", "rpc").row(0)
+    opening = f"On {ranking.task}, " if ranking.task else ""
+    if mpc is None:
         return f"{opening}mPC cannot be given, because runs are missing."
-    is_alone = sum(not isnan(field.scores(own)["mpc"]) for own in field.models.values()) == 1
+    is_alone = ranking.scores["mpc"].count() == 1
     claim = "has an mPC of" if is_alone else "does best under corruption, with an mPC of"
-    kept = (
-        "" if isnan(scores["rpc"]) else f" It keeps {percent(scores['rpc'])}% of its clean score."
-    )
-    return f"{opening}“{name}” {claim} {_shown(field, scores['mpc'])}.{kept}"
+    kept = "" if rpc is None else f" It keeps {percent(rpc)}% of its clean score."
+    return f"{opening}“{name}” {claim} {ranking.scale.text(mpc)}.{kept}"
 
 
-def _shown(field: Field, value: float) -> str:
-    return MISSING if isnan(value) else f"{field.scale.factor * value:.1f}"
-
-
-def _ranking_table(field: Field) -> Table:
-    scores = [field.scores(model) for model in field.models.values()]
-    unit = " [%]" if field.scale.factor == 100 else ""
+def _ranking(ranking: Ranking) -> tuple[Table, Figure]:
+    scores, scale, names = ranking.scores, ranking.scale, ranking.scores["name"].to_list()
     columns = [
-        Column(f"Model ({field.task})" if field.task else "Model", list(field.models), False),
-        Column(f"mPC{unit}", [_shown(field, own["mpc"]) for own in scores], True),
-        Column(f"P{unit}", [_shown(field, own["p"]) for own in scores], True),
-        Column(
-            "rPC [%]", [MISSING if isnan(s["rpc"]) else percent(s["rpc"]) for s in scores], True
-        ),
+        Column(f"Model ({ranking.task})" if ranking.task else "Model", names, False),
+        scale.column("mPC", scores["mpc"]),
+        scale.column("P", scores["p"]),
+        PERCENT.column("rPC", scores["rpc"]),
     ]
-    return Table(Display(columns), colours=[*map(field.palette.colour, field.models)], ranked=True)
+    rows = scores.select("name", clean="p", value="mpc")
+    return (
+        Table(Display(columns), colours=[*map(ranking.palette.colour, names)], ranked=True),
+        ranking.figure(charts.ranking, "ranking", "Solid: mPC. Pale: P.", rows),
+    )
 
 
-def _ranking(field: Field) -> Figure:
-    rows = [
-        {
-            "model": name,
-            "clean": field.mean(m, [CLEAN_PAIR]),
-            "value": field.mean(m, field.grid.pairs),
-        }
-        for name, m in field.models.items()
-    ]
-    labels = field.labels("ranking", "Solid: mPC. Pale: P.")
-    return charts.ranking(*labels, rows, field.scale, field.palette)
+def _heatmap(ranking: Ranking) -> Figure:
+    clean = ranking.scores.select("name", group=pl.lit(CLEAN), corruption=pl.lit(CLEAN), value="p")
+    means = Means(ranking.grid, ["group", "corruption"]).exact().sort("part", "row")
+    spaced = pl.col("corruption").str.replace_all("_", " ")
+    rows = pl.concat([clean, means.select("name", "group", spaced, value="mpc")])
+    has_validation = ranking.grid.pairs_of("validation_mpc")
+    held_out = " Validation corruptions are not part of mPC." if has_validation else ""
+    caption = f"{ranking.scale.label}, averaged over severities. Brighter is better.{held_out}"
+    return ranking.figure(charts.heatmap, "corruptions", caption, rows)
 
 
-def _heatmap(field: Field) -> Figure:
-    parts = [Part({"group": CLEAN, "corruption": CLEAN}, [CLEAN_PAIR], [])]
-    parts += parts_of(field.grid, ["group", "corruption"])
-    rows = [
-        {
-            "model": name,
-            "group": part.labels["group"],
-            "corruption": part.labels["corruption"].replace("_", " "),
-            "value": field.mean(model, part.pairs),
-        }
-        for part in parts
-        for name, model in field.models.items()
-    ]
-    held_out = " Validation corruptions are not part of mPC." if field.grid.validation else ""
-    caption = f"{field.scale.label}, averaged over severities. Brighter is better.{held_out}"
-    return charts.heatmap(*field.labels("corruptions", caption), rows, field.scale)
+def _severities(ranking: Ranking) -> Figure:
+    pairs = ranking.grid.pairs.filter(pl.col("quantity") != "validation_mpc")
+    means = Means(replace(ranking.grid, pairs=pairs), ["group", "severity"]).exact()
+    means = means.sort("part", "row").rename({"group": "panel"})
+    clean = means.select("name", "panel", x=pl.lit("0"), value="p").unique(maintain_order=True)
+    rows = pl.concat([clean, means.select("name", "panel", x="severity", value="mpc")])
+    levels = pl.Enum(sorted(set(rows["x"]), key=severity_order))
+    rows = rows.sort(pl.col("x").cast(levels), maintain_order=True)
+    caption = "The mean over each family. Severity 0 is the clean run."
+    return ranking.figure(charts.by_severity, "severity", caption, rows)
 
 
-def _severities(field: Field) -> Figure:
-    parts = [
-        p for p in parts_of(field.grid, ["group", "severity"]) if p.pairs[0] in field.grid.pairs
-    ]
-    start = [Part({"group": p.labels["group"], "severity": "0"}, [CLEAN_PAIR], []) for p in parts]
-    unique = {tuple(part.labels.values()): part for part in (*start, *parts)}
-    rows = [
-        {"model": name, "panel": group, "x": severity, "value": field.mean(model, part.pairs)}
-        for (group, severity), part in sorted(unique.items(), key=lambda o: severity_order(o[0][1]))
-        for name, model in field.models.items()
-    ]
-    labels = field.labels("severity", "The mean over each family. Severity 0 is the clean run.")
-    return charts.lines(*labels, rows, field.scale, field.palette, "severity")
-
-
-def clean_and_corrupted(field: Field, values: Array, labels: dict[int, str]) -> list[Row]:
-    """P and mPC of some columns of (runs, columns) values, for a dot chart."""
-    panels = {"clean (P)": [CLEAN_PAIR], "corrupted (mPC)": field.grid.pairs}
-    return [
-        {"model": name, "panel": panel, "label": label, "value": field.scale(float(mean[column]))}
-        for panel, pairs in panels.items()
-        for name, model in field.models.items()
-        for mean in [np.broadcast_to(model.mean(values, pairs), values.shape[1])]
-        for column, label in labels.items()
-    ]
-
-
-def _slices(field: Field) -> Iterator[Figure]:
-    values = field.runs.values[field.metric]
-    defined = [(n, *own) for n, own in enumerate(field.runs.slices) if (values[:, n] >= 0).any()]
-    for axis in dict.fromkeys(axis for _, axis, _ in defined[1:]):
-        labels = {n: slice_label(value) for n, own, value in defined if own == axis}
-        cut = f" The first {MOST_ROWS} of {len(labels):,}." if len(labels) > MOST_ROWS else ""
-        rows = clean_and_corrupted(field, values, dict([*labels.items()][:MOST_ROWS]))
-        named = field.labels(f"slices-{axis}", f"Images by {slice_label(axis)}.{cut}")
-        yield charts.dots(*named, rows, field.scale, field.palette)
-
-
-def slice_label(text: str) -> str:
-    return "(unassigned)" if text == UNASSIGNED else text.replace(JOINT, " × ")
+def _slices(ranking: Ranking) -> Iterator[Figure]:
+    scores = ranking.grid.table.scores(ranking.grid.metric)
+    defined = scores.filter(~IS_OVERALL & (pl.col("score") >= 0).any().over("axis", "value"))
+    for (axis,), own in defined.group_by("axis", maintain_order=True):
+        values = own["value"].unique(maintain_order=True).to_list()
+        cut = f" The first {MOST_ROWS} of {len(values):,}." if len(values) > MOST_ROWS else ""
+        shown = own.filter(pl.col("value").is_in(values[:MOST_ROWS]))
+        rows = ranking.panels(shown.with_columns(label=slice_labels(shown["value"])))
+        caption = f"Images by {slice_label(axis)}.{cut}"
+        yield ranking.figure(charts.dots, f"slices-{axis}", caption, rows)

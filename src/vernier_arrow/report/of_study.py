@@ -1,30 +1,29 @@
 """The sections that need a study's match tables: differences, classes, hotspots and curves."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
-import numpy as np
+import polars as pl
 
-from vernier_arrow.analysis.compare import judged_rows
-from vernier_arrow.analysis.grid import CLEAN_PAIR, has_corruptions
-from vernier_arrow.analysis.hotspots import MIN_OBJECTS, hotspot_table
-from vernier_arrow.analysis.run_metrics import of_study
-from vernier_arrow.analysis.sides import Side, of_studies
-from vernier_arrow.core.arrow import column
-from vernier_arrow.core.schemas import OVERALL, axes_of
+from vernier_arrow.analysis.grid import Grid, make_grid
+from vernier_arrow.analysis.hotspots import ranked_cells
+from vernier_arrow.analysis.means import Means
+from vernier_arrow.analysis.run_table import IS_OVERALL, of_study, stored_metric
+from vernier_arrow.core.corruptions import has_corruptions
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.schemas import axes_of
 from vernier_arrow.core.text import counted
-from vernier_arrow.evaluation.reductions import group_names
 from vernier_arrow.report import charts
-from vernier_arrow.report.content import Content, Figure, Row, Section, Table
-from vernier_arrow.report.of_result import CURVES, class_labels, curve_rows, mean_curve, truth_facts
-from vernier_arrow.report.of_runs import (
-    Field,
-    clean_and_corrupted,
-    make_fields,
-    runs_content,
-    slice_label,
+from vernier_arrow.report.content import PERCENT, Content, Figure, Section, Table, slice_label
+from vernier_arrow.report.of_result import (
+    PRECISION,
+    class_labels,
+    curve_threshold,
+    mean_curve,
+    truth_facts,
 )
+from vernier_arrow.report.of_runs import Ranking, make_rankings, runs_content
 from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
+from vernier_arrow.stats.spread import spread_of
 from vernier_arrow.study.layout import DONE
 from vernier_arrow.study.reader import Study
 from vernier_arrow.writers.display import NOTHING_RANKED, Column, Display, percent, plain_display
@@ -38,16 +37,21 @@ def study_content(
     over: Sequence[str],
     allow_incomplete: bool,
     sampling: Sampling | None,
-    notes: list[str],
+    findings: list[Finding],
 ) -> Content:
-    notes += study.findings
+    findings += study.findings
     if has_corruptions(axes_of(study.runs)) and study.finished:
-        fields = make_fields(of_study(study, metric), over, allow_incomplete, notes)
-        content = runs_content(fields)
-        content.sections.append(Section("Classes", blocks=[_classes(study, f) for f in fields]))
+        table = of_study(study, metric)
+        grid = make_grid(table, table.metrics[0], over, findings)
+        rankings = make_rankings(grid, allow_incomplete, findings)
+        content = runs_content(rankings)
+        content.sections.append(Section("Classes", blocks=[_classes(study, r) for r in rankings]))
         if sampling:
-            _add_resampled(content, study, fields, over, allow_incomplete, sampling)
-        curves: list[Figure | Table] = [_curves(study, field) for field in fields]
+            bootstrap = Bootstrap.of_study(study, sampling, with_slices=True)
+            # Hotspots first: they resample every run, and the leads reuse that.
+            content.sections.append(_hotspots(grid, rankings, bootstrap))
+            _add_leads(content, rankings, bootstrap)
+        curves: list[Figure | Table] = [_curves(study, ranking) for ranking in rankings]
         content.sections.append(Section("Precision and recall", blocks=curves))
     else:
         runs = Section("Runs", blocks=[Table(plain_display(study.summary))])
@@ -55,114 +59,90 @@ def study_content(
         content = Content("Evaluation report", [answer], [runs], {})
     content.facts |= truth_facts(study.truth)
     content.missing = [
-        f"{run.name}: {' '.join([run.status + '.', *(f.problem for f in run.findings)])}"
+        f"{run.name}: {' '.join([run.status + '.', *(f.words('shell') for f in run.findings)])}"
         for run in study.stored_runs.values()
         if run.status != DONE
     ]
     return content
 
 
-def _add_resampled(
-    content: Content,
-    study: Study,
-    fields: list[Field],
-    over: Sequence[str],
-    allow_incomplete: bool,
-    sampling: Sampling,
-) -> None:
-    bootstrap = Bootstrap.of_study(study, sampling, with_slices=True)
-    # Hotspots first: they resample every run, and the comparisons reuse that.
-    cells = hotspot_table(study, bootstrap, None, fields[0].metric, over, MIN_OBJECTS, [])
-    content.sections.append(_hotspots(fields, cells.to_pylist(), sampling))
-    gaps = [row for f in fields for row in _gaps(study, f, bootstrap, over, allow_incomplete)]
-    content.facts["Bootstrap"] = (
-        f"{sampling.resamples:,} paired resamples of {sampling.cluster or 'image'}s, "
-        f"seed {sampling.seed}"
-    )
-    if not gaps:
+def _add_leads(content: Content, rankings: Sequence[Ranking], bootstrap: Bootstrap) -> None:
+    sampling = bootstrap.sampling
+    units = f"{sampling.cluster or 'image'}s, seed {sampling.seed}"
+    content.facts["Bootstrap"] = f"{sampling.resamples:,} paired resamples of {units}"
+    leads = pl.concat(_leads(ranking, bootstrap) for ranking in rankings)
+    if leads.is_empty():
         return
-    first = gaps[0]
-    size = "is real" if first["real"] else "is within what chance gives on these images"
-    content.answer[0] += f" Its lead over “{first['behind']}” {size}."
-    bounds = [f"{percent(row['low'], '+')} to {percent(row['high'], '+')}" for row in gaps]
+    size = "is real" if leads["low"][0] > 0 else "is within what chance gives on these images"
+    content.answer[0] += f" Its lead over “{leads['behind'][0]}” {size}."
+    bounds = [f"{percent(a, '+')} to {percent(b, '+')}" for a, b in leads["low", "high"].rows()]
     columns = [
-        Column("Models", [f"{row['ahead']} over {row['behind']}" for row in gaps], False),
-        Column("mPC lead", [percent(row["delta"], "+") for row in gaps], True),
+        Column("Models", [*(leads["ahead"] + " over " + leads["behind"])], False),
+        Column("mPC lead", [percent(delta, "+") for delta in leads["delta"]], True),
         Column(f"{100 * sampling.confidence:g}% interval", bounds, True),
-        Column("Real?", ["yes" if row["real"] else "not clear" for row in gaps], False),
+        Column("Real?", ["yes" if low > 0 else "not clear" for low in leads["low"]], False),
     ]
     text = "Each model against the next. A lead is real if its interval excludes zero."
-    content.sections.insert(
-        1, Section("Are the differences real?", text, [Table(Display(columns))])
+    section = Section("Are the differences real?", text, [Table(Display(columns))])
+    content.sections.insert(1, section)
+
+
+def _leads(ranking: Ranking, bootstrap: Bootstrap) -> pl.DataFrame:
+    """Each complete model's mPC less that of the next."""
+    complete = ranking.scores.with_row_index("place").drop_nulls(["p", "mpc"])
+    mpc = Means(ranking.grid).drawn(bootstrap)["mpc"][:, complete["place"].to_numpy(), 0]
+    spread = spread_of(mpc[:, :-1] - mpc[:, 1:], bootstrap.n_units[:1])
+    low, high = spread.bounds(bootstrap.sampling.tail)
+    names = {"ahead": complete["name"][:-1], "behind": complete["name"][1:]}
+    return pl.DataFrame(names | {"delta": spread.estimate, "low": low, "high": high}).drop_nans(
+        "low"
     )
 
 
-def _gaps(
-    study: Study, field: Field, bootstrap: Bootstrap, over: Sequence[str], allow_incomplete: bool
-) -> Iterator[Row]:
-    pairs = [CLEAN_PAIR, *field.grid.pairs]
-    complete = [(name, m) for name, m in field.models.items() if not m.missing(pairs)]
-    for (ahead, better), (behind, worse) in pairwise(complete if field.grid.pairs else ()):
-        sides = Side(study, worse.key, bootstrap), Side(study, better.key, bootstrap)
-        within = field.grid.pairs if allow_incomplete else None
-        contrasts = of_studies(*sides, [field.metric], False, over, allow_incomplete, [], within)
-        for row in judged_rows(contrasts, bootstrap, None):
-            if (row["quantity"], row["axis"]) == ("mpc", OVERALL) and not np.isnan(row["low"]):
-                yield row | {"ahead": ahead, "behind": behind, "real": row["low"] > 0}
-
-
-def _hotspots(fields: list[Field], cells: list[Row], sampling: Sampling) -> Section:
-    shown = [
-        (name, cell)
-        for field in fields
-        for name, model in field.models.items()
-        for cell in cells
-        if cell["flagged"]
-        and cell["rank"] <= _HOTSPOTS_PER_MODEL
-        and tuple(cell[axis] for axis in field.grid.axes) == model.key
+def _hotspots(grid: Grid, rankings: Sequence[Ranking], bootstrap: Bootstrap) -> Section:
+    cells = ranked_cells(grid, bootstrap)
+    if not cells["rank"].count():
+        return Section("Hotspots", NOTHING_RANKED)
+    models = pl.concat(ranking.scores.select("model", "name") for ranking in rankings)
+    best = cells.filter("flagged", pl.col("rank") <= _HOTSPOTS_PER_MODEL)
+    rows = models.join(best, "model", maintain_order="left_right")
+    if rows.is_empty():
+        return Section("Hotspots", "No class or image slice loses clearly more than the rest.")
+    places = rows["corruption", "value"].rows()
+    bounds = [f"{100 * low:.0f}–{100 * high:.0f}" for low, high in rows["low", "high"].rows()]
+    columns = [
+        Column("Model", [*rows["name"]], False),
+        Column("Where", [f"{c.replace('_', ' ')} × {slice_label(v)}" for c, v in places], False),
+        PERCENT.column("Keeps", rows["retained"]),
+        Column(f"{100 * bootstrap.sampling.confidence:g}% interval", bounds, True),
+        PERCENT.column("Overall", rows["overall_retained"]),
+        Column("Objects", [f"{count:,}" for count in rows["n_objects"]], True),
     ]
     text = (
         "Classes and image slices that keep clearly less of their clean score than all images do "
         "under the same corruption, the strongest evidence first."
     )
-    if not any(cell["rank"] for cell in cells):
-        return Section("Hotspots", NOTHING_RANKED)
-    if not shown:
-        return Section("Hotspots", "No class or image slice loses clearly more than the rest.")
-    rows = [cell for _, cell in shown]
-    places = [f"{c['corruption'].replace('_', ' ')} × {slice_label(c['value'])}" for c in rows]
-    bounds = [f"{100 * cell['low']:.0f}–{100 * cell['high']:.0f}" for cell in rows]
-    columns = [
-        Column("Model", [name for name, _ in shown], False),
-        Column("Where", places, False),
-        Column("Keeps [%]", [percent(cell["retained"]) for cell in rows], True),
-        Column(f"{100 * sampling.confidence:g}% interval", bounds, True),
-        Column("Overall [%]", [percent(cell["overall_retained"]) for cell in rows], True),
-        Column("Objects", [f"{cell['n_objects']:,}" for cell in rows], True),
-    ]
-    colours = [fields[0].palette.colour(name) for name, _ in shown]
+    colours = [*map(rankings[0].palette.colour, rows["name"])]
     return Section("Hotspots", text, [Table(Display(columns), colours=colours)])
 
 
-def _classes(study: Study, field: Field) -> Figure:
-    n_groups, n_runs = study.truth.objects.n_groups, len(study.finished)
-    by_run = column(study.per_class, field.metric).reshape(n_runs, -1)[:, :n_groups]
-    values = np.full((len(field.runs.names), n_groups), np.nan)
-    values[[field.runs.names.index(name) for name in study.finished]] = by_run
-    labels, caption = class_labels(group_names(study.truth), study.truth.objects.counts(0))
-    rows = clean_and_corrupted(field, values, labels if study.settings.use_cats else {})
-    return charts.dots(*field.labels("classes", caption), rows, field.scale, field.palette)
+def _classes(study: Study, ranking: Ranking) -> Figure:
+    table, (labels, caption) = study.per_class, class_labels(study.truth)
+    metric = stored_metric(table, ranking.grid.metric, study.settings)
+    scores = pl.DataFrame({"run": table["run"], "axis": table["axis"], "score": metric})
+    scores = scores.filter(IS_OVERALL & study.settings.use_cats)
+    scores = scores.with_columns(category=pl.row_index().over("run"))
+    rows = ranking.panels(labels.join(scores, "category", maintain_order="left"))
+    return ranking.figure(charts.dots, "classes", caption, rows)
 
 
-def _curves(study: Study, field: Field) -> Figure:
-    rows, threshold = [], None
-    for name, model in field.models.items():
-        for panel, pairs in (("clean", [CLEAN_PAIR]), ("corrupted (mean)", field.grid.pairs)):
-            curves = {}
-            for run in model.members(pairs):
-                threshold, curves[run] = mean_curve(
-                    study.matches(field.runs.names[run]), study.truth
-                )
-            rows += curve_rows(model.mean(curves, pairs), name, panel)
-    labels = field.labels("precision-recall", f"At IoU {threshold}, averaged over classes.")
-    return charts.lines(*labels, rows, CURVES, field.palette, "recall")
+def _curves(study: Study, ranking: Ranking) -> Figure:
+    runs = ranking.grid.slots.filter(pl.col("quantity") != "validation_mpc")["run"].drop_nulls()
+    curves = [
+        mean_curve(study.matches(run), study.truth).with_columns(run=pl.lit(run))
+        for run in (runs if len(runs) else study.finished[:1])
+    ]
+    rows = ranking.panels(pl.concat(curves), {"p": "clean", "mpc": "corrupted (mean)"})
+    caption = f"At IoU {curve_threshold(study.truth)}, averaged over classes."
+    rows = rows.sort("row", maintain_order=True)
+    return ranking.figure(charts.by_recall, "precision-recall", caption, rows, PRECISION)

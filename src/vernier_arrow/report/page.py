@@ -1,12 +1,12 @@
 """Write a report."""
 
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
+from vernier_arrow.analysis.inputs import ResultSource, StudySource
 from vernier_arrow.core.errors import UsageError, warn
-from vernier_arrow.core.inputs import PathLike
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.inputs import Names, PathLike
 from vernier_arrow.core.text import as_list
 from vernier_arrow.stats.bootstrap import Sampling
 from vernier_arrow.storage.atomic import write_files
@@ -17,13 +17,13 @@ def can_report() -> bool:
 
 
 def write_report(
-    source: Any,
+    source: StudySource | ResultSource,
     out: PathLike,
     *,
     title: str | None = None,
     figures: PathLike | None = None,
     metric: str | None = None,
-    over: str | Sequence[str] | None = None,
+    over: Names | None = None,
     allow_incomplete: bool = False,
     resamples: int = 200,
     confidence: float = 0.95,
@@ -41,21 +41,27 @@ def write_report(
         metric, over, allow_incomplete: As for `robustness`.
         resamples: For a study's differences and hotspots; 0 leaves those sections out.
         confidence, seed, cluster, progress: As for `compare`.
+
+    Returns:
+        The page's path.
+
+    Example:
+        >>> va.write_report("study", "report.html", resamples=0).name
+        'report.html'
     """
     if not can_report():
         raise UsageError('reports need the extra "report". Install it: pip install ".[report]"')
     from vernier_arrow.report import rendering, sources
 
-    path, notes = Path(out).expanduser(), list[str]()
+    path, findings = Path(out).expanduser(), list[Finding]()
     sampling = Sampling(resamples, confidence, seed, cluster, progress) if resamples else None
     content = sources.content_of(
-        source, as_list(metric)[:1], as_list(over), allow_incomplete, sampling, notes
+        source, as_list(metric)[:1], as_list(over), allow_incomplete, sampling, findings
     )
-    files = {path: rendering.page(content, title, notes)}
+    files = {path: rendering.page(content, title, findings)}
     if figures is not None:
-        files |= {
-            Path(figures).expanduser() / name: data for name, data in rendering.images(content)
-        }
+        folder = Path(figures).expanduser()
+        files |= {folder / name: data for name, data in rendering.images(content)}
     write_files(files)
-    warn(notes)
+    warn(findings)
     return path

@@ -7,6 +7,7 @@ import jinja2
 import vl_convert
 
 from vernier_arrow import __version__
+from vernier_arrow.core.findings import Finding
 from vernier_arrow.report.charts import NARROW, WIDE, specification
 from vernier_arrow.report.content import Content, Figure, Section
 
@@ -28,7 +29,7 @@ def named_figures(sections: Sequence[Section]) -> dict[str, Figure]:
     return {f"{n:02}-{name}": f for n, (name, f) in enumerate(zip(names, figures, strict=True), 1)}
 
 
-def page(content: Content, title: str | None, notes: Sequence[str]) -> bytes:
+def page(content: Content, title: str | None, findings: Sequence[Finding]) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("vernier_arrow.report"),
         autoescape=True,
@@ -48,7 +49,7 @@ def page(content: Content, title: str | None, notes: Sequence[str]) -> bytes:
         content=content,
         sections=sections,
         figures=figures,
-        warnings=list(dict.fromkeys(notes)),
+        warnings=[finding.words("shell") for finding in dict.fromkeys(findings)],
         plotting_library=vl_convert.javascript_bundle() if figures else "",  # type: ignore[call-arg]
         version=__version__,
     )

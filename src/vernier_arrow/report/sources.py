@@ -1,29 +1,27 @@
 """Which kind of report a source calls for."""
 
 from collections.abc import Mapping, Sequence
-from math import isnan
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from vernier_arrow.analysis.run_metrics import as_study, read_run_metrics
+from vernier_arrow.analysis.grid import make_grid
+from vernier_arrow.analysis.inputs import as_study, names_a_study
+from vernier_arrow.analysis.run_table import read_run_table
 from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import metadata_of
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.readers.results.envelopes import MARKS
-from vernier_arrow.readers.results.metric_tables import metric_columns, slices_of
 from vernier_arrow.readers.results.sources import read_results
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import as_records, name_of, open_source
-from vernier_arrow.readers.tabular.values import finite_numbers
-from vernier_arrow.report.content import Content, Row
+from vernier_arrow.report.content import Content
 from vernier_arrow.report.of_result import aggregate_content, result_content
-from vernier_arrow.report.of_runs import make_fields, runs_content
+from vernier_arrow.report.of_runs import make_rankings, runs_content
 from vernier_arrow.report.of_study import study_content
 from vernier_arrow.stats.bootstrap import Sampling
-from vernier_arrow.study.names import is_study
-from vernier_arrow.study.reader import Study
 
 
 class _Cell(msgspec.Struct):
@@ -39,13 +37,13 @@ def content_of(
     over: Sequence[str],
     allow_incomplete: bool,
     sampling: Sampling | None,
-    notes: list[str],
+    findings: list[Finding],
 ) -> Content:
-    if isinstance(source, Study) or is_study(source):
-        return study_content(as_study(source), metrics, over, allow_incomplete, sampling, notes)
+    if names_a_study(source):
+        return study_content(as_study(source), metrics, over, allow_incomplete, sampling, findings)
     if isinstance(source, Result):
-        notes += source.findings
-        return result_content(read_results([source], True, notes)[0], source, metrics)
+        findings += source.findings
+        return result_content(read_results([source], True, findings)[0], source, metrics)
     name = name_of(source, "the source")
     opened = open_source(source, name, ("corruption", "axis", "ap"))
     if isinstance(opened, Mapping) and "aggregate_version" in opened:
@@ -56,36 +54,21 @@ def content_of(
             raise InputError(f"{name} is a summary. Pass the study or the runs that it came from.")
         if records.find("n_runs"):
             baseline = metadata_of(pa.schema([], records.metadata)).get("baseline")
-            return aggregate_content(_table_cells(records), baseline, metrics)
+            return aggregate_content(records, baseline, metrics)
         if records.find("corruption"):
-            runs = read_run_metrics(records, None, metrics, True, notes)
-            return runs_content(make_fields(runs, over, allow_incomplete, notes))
-    run, *others = read_results([source], True, notes)
+            table = read_run_table(records, None, metrics, True, findings)
+            grid = make_grid(table, table.metrics[0], over, findings)
+            return runs_content(make_rankings(grid, allow_incomplete, findings))
+    run, *others = read_results([source], True, findings)
     if others:
         raise InputError(f"{name} has several runs but no corruption column. `aggregate` it first.")
     return result_content(run, None, metrics)
 
 
-def _document_cells(document: Mapping[str, Any], name: str) -> list[Row]:
+def _document_cells(document: Mapping[str, Any], name: str) -> Records:
     try:
         cells = msgspec.convert(document.get("rows"), list[_Cell])
     except msgspec.ValidationError as error:
         raise InputError(f"{name} is not a valid aggregate document: {error}.") from None
-    names = {metric: None for cell in cells for metric in cell.metrics}
-    if not names:
-        raise InputError(f"{name} has no metrics to report.")
-    return [
-        {"axis": c.axis, "value": c.value, "n_runs": c.n_runs, **names, **c.metrics} for c in cells
-    ]
-
-
-def _table_cells(records: Records) -> list[Row]:
-    metrics, _ = metric_columns(records)
-    if not metrics or not records.length:
-        raise InputError(f"{records.name} has no metrics to report.")
-    counts = finite_numbers(records, records.require("run counts", ("n_runs",)))
-    return [
-        {"axis": axis, "value": value, "n_runs": counts[n]}
-        | {name: None if isnan(own[n]) else float(own[n]) for name, own in metrics.items()}
-        for n, (axis, value) in enumerate(slices_of(records))
-    ]
+    rows = [{"axis": c.axis, "value": c.value, "n_runs": c.n_runs, **c.metrics} for c in cells]
+    return Records.from_rows(rows, name)

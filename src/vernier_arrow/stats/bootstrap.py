@@ -1,6 +1,6 @@
 """A paired bootstrap over images: the same resamples serve every run and every model."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ from vernier_arrow.kernel.matches import Matches, group_rows
 from vernier_arrow.kernel.resampling import draw_weights, resample_groups
 from vernier_arrow.kernel.threads import core_count, in_parallel, using_threads
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.stats.spread import Spread, spread_of
+from vernier_arrow.stats.spread import share, spread_of
 from vernier_arrow.study.reader import Study
 
 _FEWEST_RESAMPLES = 20
@@ -113,22 +113,16 @@ class Bootstrap:
         counts = [self.units_with_objects(p.part[image], len(p.values)) for p in self.partitions]
         return np.concatenate(counts)
 
-    def spread(self, draws: Array) -> Spread:
-        """Of a quantity that has been computed from the slices of runs' draws."""
-        return spread_of(
-            np.broadcast_to(draws, (len(self.weights), len(self.slices))), self.n_units
-        )
-
     def interval(self, draws: Array) -> tuple[Array, Array]:
-        low, high = self.spread(draws).bounds(self.sampling.tail)
+        """Of a score, given as (1 + resamples, ..., slices)."""
+        low, high = spread_of(draws, self.n_units).bounds(self.sampling.tail)
         return np.maximum(low, 0), high
 
-    def of_runs(self, names: Mapping[int, str], metric: str) -> dict[int, Array]:
+    def of_runs(self, names: Sequence[str], metric: str) -> dict[str, Array]:
         """The slices of each run's draws."""
-        new = [name for name in names.values() if (name, metric) not in self._known]
-        for _ in self.each(new, metric):
+        for _ in self.each([name for name in names if (name, metric) not in self._known], metric):
             pass
-        return {run: self._known[name, metric] for run, name in names.items()}
+        return {name: self._known[name, metric] for name in names}
 
     def each(self, names: Sequence[str], metric: str) -> Iterator[Draws]:
         """Each run's draws in turn. A core holds one match table at a time."""
@@ -169,9 +163,7 @@ class Bootstrap:
 def _macro_mean(values: Array) -> Array:
     """Over the classes that a resample holds, as COCO leaves out a class without objects."""
     present = ~np.isnan(values)
-    total, count = np.where(present, values, 0).sum(axis=1), present.sum(axis=1)
-    mean: Array = np.divide(total, count, out=np.full(len(values), np.nan), where=count > 0)
-    return mean
+    return share(np.where(present, values, 0).sum(axis=1), present.sum(axis=1))
 
 
 def _units(n_images: int, partitions: Sequence[Partition], cluster: str | None) -> Array:

@@ -1,10 +1,10 @@
 """Confidence intervals for a single run."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
 
+from vernier_arrow.core.arrow import column
+from vernier_arrow.core.inputs import Names
 from vernier_arrow.core.schemas import settings_metadata, table_from_rows
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
@@ -13,21 +13,38 @@ from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
 def intervals(
     result: Result,
     *,
-    metric: str | Sequence[str] | None = None,
+    metric: Names | None = None,
     resamples: int = 1000,
     confidence: float = 0.95,
     seed: int = 0,
     cluster: str | None = None,
     progress: bool = False,
 ) -> pa.Table:
-    """A bootstrap interval for each metric, overall and in each slice. Arguments as `compare`."""
+    """A bootstrap interval for each metric, overall and in each image slice.
+
+    Args:
+        result: What `Evaluator.evaluate` returned.
+        metric: By default, `ap`.
+        resamples, confidence, seed, cluster, progress: As for `compare`.
+
+    Returns:
+        A row for each metric and slice, with `estimate`, `low` and `high`.
+
+    Example:
+        >>> result = va.Evaluator("gt.json").evaluate("runs/baseline/clean.json")
+        >>> (row,) = va.intervals(result, resamples=100).to_pylist()
+        >>> row["low"] < result.stats["ap"] < row["high"]
+        True
+    """
     sampling = Sampling(resamples, confidence, seed, cluster, progress)
     bootstrap = Bootstrap(
         result.truth, lambda _: result.matches, result.partitions, sampling, with_slices=True
     )
     rows = []
     for name in (each.name for each in result.settings.select(metric)):
-        low, high = bootstrap.interval(bootstrap.of_runs({0: "run"}, name)[0])
+        draws = bootstrap.of_runs(["run"], name)["run"]
+        draws[0] = column(result.slices, name)  # the same to the last bit as elsewhere
+        low, high = bootstrap.interval(draws)
         for row, *bounds in zip(result.slices.to_pylist(), low, np.minimum(high, 1), strict=True):
             rows.append(
                 row | {"metric": name, "estimate": row[name], "low": bounds[0], "high": bounds[1]}

@@ -4,7 +4,6 @@
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -35,7 +34,7 @@ class Spread:
 
         The correction is itself uncertain, so the interval is stretched by it and not shifted.
         """
-        margin = self.error * np.vectorize(t_quantile, [float])(tail, self.n_units - 1)
+        margin = self.error * t_quantile(tail, self.n_units - 1)
         ends = self.estimate, self.corrected
         return np.minimum(*ends) - margin, np.maximum(*ends) + margin
 
@@ -62,18 +61,11 @@ def simultaneous_tail(scores: Array, confidence: float) -> float:
     return min(_NORMAL.cdf(-largest), (1 - confidence) / 2)
 
 
-@lru_cache(maxsize=4096)
-def t_quantile(tail: float, freedom: int) -> float:
+def t_quantile(tail: float | Array, freedom: int | Array) -> Array:
     """The value that Student's t exceeds with probability `tail`."""
-    freedom = max(int(freedom), 1)
-    z = -_NORMAL.inv_cdf(max(tail, 1e-300))
-    if freedom > 200:
-        return z + (z**3 + z) / (4 * freedom)
-    # With t = sqrt(freedom) / tan(angle), the density is sin(angle) ** (freedom - 1).
-    angle = np.linspace(0, np.pi / 2, 20_001)
-    density = np.sin((angle[1:] + angle[:-1]) / 2) ** (freedom - 1)
-    beyond = np.append(0, np.cumsum(density)) / (2 * density.sum())
-    return float(np.sqrt(freedom) / np.tan(max(np.interp(tail, beyond, angle), 1e-300)))
+    from scipy.special import stdtrit  # slow to import, and only intervals need it
+
+    return np.asarray(-stdtrit(np.maximum(freedom, 1), np.maximum(tail, 1e-100)))
 
 
 def share(part: Array, whole: Array) -> Array:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from importlib import import_module
+from threading import Thread
 
 import pyarrow as pa
 
-from vernier_arrow.analysis.grid import has_corruptions
-from vernier_arrow.analysis.robustness import robustness_table
-from vernier_arrow.analysis.run_metrics import of_study_tables
+from vernier_arrow.core.corruptions import has_corruptions
 from vernier_arrow.core.errors import VernierArrowError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import metadata_of, table_from_rows
@@ -25,6 +25,8 @@ class Collector:
         self._axes = list(dict.fromkeys(axis for run in (*planned, *holes) for axis in run.axes))
         self._slices = [self._empty("study.slices")]
         self._unsummarised: list[Finding] = []
+        if has_corruptions(self._axes):  # the summary needs polars: load it while the runs are done
+            Thread(target=import_module, args=["polars"]).start()
 
     def _empty(self, kind: str) -> pa.Table:
         parts = {"axes": self._axes, "metrics": [*self._header.settings.names], "intervals": []}
@@ -48,7 +50,10 @@ class Collector:
         runs = runs_table(sorted(self._runs, key=lambda run: run.name), self._axes, self._header)
         slices, robustness = pa.concat_tables(self._slices), self._empty("robustness")
         if has_corruptions(self._axes):
-            metrics = of_study_tables("the study", runs, slices, [self._header.settings.names[0]])
+            from vernier_arrow.analysis.robustness import robustness_table
+            from vernier_arrow.analysis.run_table import of_stored
+
+            metrics = of_stored("the study", runs, slices, self._header.settings, [], {})
             try:
                 robustness = robustness_table(metrics, (), over, allow_incomplete, findings)
             except VernierArrowError as error:  # the runs themselves are still worth keeping

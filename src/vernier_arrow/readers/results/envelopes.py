@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from numbers import Real
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from vernier_arrow.core.errors import InputError
-from vernier_arrow.core.metrics import is_count, rounded
+from vernier_arrow.core.metrics import COCO_RANGE, is_size_or_id, span_label
 from vernier_arrow.core.slices import WHOLE
 from vernier_arrow.core.text import brief, cell_text
 from vernier_arrow.readers.results.run_results import (
@@ -15,13 +16,14 @@ from vernier_arrow.readers.results.run_results import (
     Row,
     RunResult,
     Stats,
-    implied_conditions,
+    known_conditions,
     line_names,
 )
 from vernier_arrow.storage.files import File
 
 Slices = TypeVar("Slices")
 MARKS = ("version", "overall", "slices", "lines", "stats")
+_STATED = attrgetter(*Conditions._fields)
 
 
 class _Line(msgspec.Struct, gc=False):
@@ -47,6 +49,7 @@ class _Envelope(_Entry, Generic[Slices]):
     iou_thresholds: tuple[float, ...] | None = None
     max_dets: tuple[int, ...] | None = None
     use_cats: bool | None = None
+    subset: str | None = None
     overall: _Entry | None = None
     slices: Slices = None  # type: ignore[assignment]
 
@@ -71,20 +74,17 @@ def read_envelope(document: Any, source: str, with_slices: bool) -> RunResult:
         if document.version not in (None, "1", "2", 1, 2):
             raise InputError(f"{source} has version {document.version!r}. Use version 1 or 2.")
         whole = document.overall or (document if document.lines or document.stats else None)
-        rows = [Row(WHOLE, whole.n_images, _stats(whole, source))] if whole else []
-        for entry in _slices(document.slices) if with_slices or not whole else ():
-            rows.append(Row((entry.axis, entry.value), entry.n_images, _stats(entry, source)))
+        entries = [(WHOLE, whole)] if whole else []
+        if with_slices or not whole:
+            entries += [((each.axis, each.value), each) for each in _slices(document.slices)]
     except msgspec.ValidationError as error:
         raise _no_result(source, str(error)) from None
-    if not rows:
+    if not entries:
         raise _no_result(source, "it has no metrics")
-    implied = implied_conditions(tuple(rows[0].stats))
-    conditions = Conditions(
-        document.iou_type,
-        rounded(document.iou_thresholds) if document.iou_thresholds else implied.iou_thresholds,
-        document.use_cats,
-        tuple(sorted(document.max_dets)) if document.max_dets else implied.max_dets,
-    )
+    # Release 0.1.0 labelled any thresholds from 0.5 to 0.95 as COCO's ten.
+    span = span_label(sorted(document.iou_thresholds)) if document.iou_thresholds else COCO_RANGE
+    rows = [Row(part, entry.n_images, _stats(entry, span, source)) for part, entry in entries]
+    conditions = known_conditions(tuple(rows[0].stats), Conditions(*_STATED(document)))
     label = cell_text(document.label)
     return RunResult(source, (label,) if label else (), conditions, rows)
 
@@ -95,30 +95,22 @@ def _slices(given: Any) -> list[_Entry]:
     return msgspec.convert(given or [], list[_Entry])
 
 
-def _stats(entry: _Entry, source: str) -> Stats:
+def _stats(entry: _Entry, span: str, source: str) -> Stats:
     stats: dict[str, float | None] = {}
     if lines := entry.lines:
         shape = tuple([(n.metric, n.iou_threshold_label, n.area, n.max_dets) for n in lines])
-        stats = {name: lines[number].value for name, number in line_names(shape)}
-    if isinstance(entry.stats, dict):
-        stats |= _named(entry.stats, source)
+        stats = {name: lines[number].value for name, number in line_names(shape, span)}
+    for name, value in entry.stats.items() if isinstance(entry.stats, dict) else ():
+        if name == "label" or is_size_or_id(str(name)) or isinstance(value, bool):
+            continue
+        if value is not None and not isinstance(value, Real):
+            raise _no_result(source, f"{name} is {brief(value)}, not a number")
+        stats[str(name)] = None if value is None else float(value)
     if not stats:
         raise _no_result(source, "it has neither 'lines' nor 'stats' keyed by name")
     return stats
 
 
-def _named(given: Mapping[Any, Any], source: str) -> dict[str, float | None]:
-    stats = {}
-    for name, value in given.items():
-        if name == "label" or is_count(str(name)) or isinstance(value, bool):
-            continue
-        if value is not None and not isinstance(value, Real):
-            raise _no_result(source, f"{name} is {brief(value)}, not a number")
-        stats[str(name)] = None if value is None else float(value)
-    return stats
-
-
 def _no_result(source: str, reason: str) -> InputError:
-    return InputError(
-        f"{source} is not an evaluation result: {reason}. Pass what `eval --emit json` writes."
-    )
+    problem = f"{source} is not an evaluation result: {reason}."
+    return InputError(problem, "Pass a result, or the JSON document that `eval` writes.")

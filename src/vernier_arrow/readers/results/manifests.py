@@ -1,6 +1,6 @@
 """Manifests: a key for each image or run, and its value on each axis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,24 +54,22 @@ def read_manifest(source: Any, key_kind: str, findings: list[Finding]) -> Manife
     # Beside an image's key, its other identifiers would each make a slice per image.
     others = [records.find(each) for each in (*fields.IMAGE_ID, "file_name")]
     unused = [key, *(others if key_kind == "image_id" else ())]
-    columns = [c for c in records.without(unused).columns if not c.startswith("__index_level_")]
+    columns = axis_names(records.without(unused).columns, key)
     cells = {column: texts(records, column) for column in (key, *columns)}
     filled = [n for n, row in enumerate(zip(*cells.values(), strict=True)) if any(row)]
     if blank := [n for n in filled if cells[key][n] is None]:
         raise records.error(blank[0], f"{key} is blank. Fill it in, or remove the row.")
-
-    # A capitalised key shows that the whole header was restyled; otherwise names stay as given.
-    restyled = key != key.lower()
-    axes = {
-        column.strip().lower() if restyled else column.strip(): [
-            as_label(cells[column][n]) for n in filled
-        ]
-        for column in columns
-    }
+    axes = {axis: [as_label(cells[name][n]) for n in filled] for name, axis in columns.items()}
     _check_axes(axes, len(columns), name, findings)
     keys = [str(cells[key][n]) for n in filled]
     located = Records(name, len(filled), {}, lambda row: records.locate(filled[row]))
     return Manifest(located, key, keys, axes)
+
+
+def axis_names(columns: Iterable[str], key: str) -> dict[str, str]:
+    """A capitalised key shows that the whole header was restyled; otherwise names stay as given."""
+    named = [name for name in columns if not name.startswith("__index_level_")]
+    return {name: name.strip() if key == key.lower() else name.strip().lower() for name in named}
 
 
 def _of_document(document: Document, name: str, key_kind: str) -> Records:

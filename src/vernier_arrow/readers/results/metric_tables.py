@@ -1,25 +1,32 @@
 """Wide tables of metrics: which columns measure, which describe, and whose rows are whose."""
 
-import json
 import re
 from collections.abc import Sequence
+from typing import TypeVar
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.arrow import is_text
 from vernier_arrow.core.errors import InputError
-from vernier_arrow.core.metrics import is_ap_or_ar, is_count, rounded
+from vernier_arrow.core.metrics import (
+    ALIASES,
+    is_ap_or_ar,
+    is_size_or_id,
+    outdated_names,
+    usual_name,
+)
 from vernier_arrow.core.schemas import OVERALL, metadata_of
 from vernier_arrow.core.slices import WHOLE, Slice
 from vernier_arrow.core.text import plain_name
 from vernier_arrow.protocols.settings import make_settings
-from vernier_arrow.readers.results.run_results import Conditions, Row, RunResult
-from vernier_arrow.readers.results.run_results import implied_conditions as implied_by_names
+from vernier_arrow.readers.results.run_results import Conditions, Row, RunResult, known_conditions
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.values import numbers, texts
 
+Run = TypeVar("Run")
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d*[1-9]\d*(e[+-]?\d+)?\s*%?|[\d.,]+\s*%", re.IGNORECASE)
 _NEVER_METRICS = ("axis", "value", "run", "label", "key", "severity", "seed", "model", "corruption")
 
@@ -27,7 +34,7 @@ _NEVER_METRICS = ("axis", "value", "run", "label", "key", "severity", "seed", "m
 def metric_columns(
     records: Records, asked: Sequence[str] = ()
 ) -> tuple[dict[str, Array], list[str]]:
-    """The metrics, and the names of the other columns. Counts are not metrics."""
+    """The metrics, and the names of the other columns."""
 
     def is_metric(column: str) -> bool:
         if _is_never_metric(records, column):
@@ -41,8 +48,8 @@ def metric_columns(
         return 2 * sum(bool(_FRACTION.fullmatch(cell)) for cell in cells) > len(cells)
 
     found = list(filter(is_metric, records.columns))
-    metrics = {_usual_name(column): numbers(records, column) for column in found}
-    if len(metrics) < len(found):
+    metrics = {column: numbers(records, column) for column in found}
+    if len(set(map(usual_name, found))) < len(found):
         raise InputError(f"{records.name} has two columns for one metric. Remove one.")
     return metrics, [column for column in records.columns if column not in found]
 
@@ -50,13 +57,7 @@ def metric_columns(
 def _is_never_metric(records: Records, column: str) -> bool:
     if b"vernier.table" in records.metadata and is_text(records.array(column).type):
         return True  # an axis, however numeric its values look
-    return plain_name(column) in _NEVER_METRICS or is_count(column) or column.startswith("__index_")
-
-
-def _usual_name(column: str) -> str:
-    """`AP50` and `AP Small` as the aliases that they spell."""
-    aliases = {plain_name(name): name for name in make_settings().names}
-    return aliases.get(plain_name(column), column)
+    return plain_name(column) in _NEVER_METRICS or is_size_or_id(column) or "__index_" in column
 
 
 def slices_of(records: Records) -> list[Slice]:
@@ -77,7 +78,7 @@ def table_results(records: Records, line_names: Sequence[str] = ()) -> list[RunR
             "result. Pass the table of slices that `eval` writes."
         )
     whole = {name: cells for name in others if (cells := _whole_numbers(records, name))}
-    in_doubt = frozenset(name for name in whole if not re.search("[.,]", "".join(whole[name])))
+    integers = frozenset(name for name in whole if not re.search("[.,]", "".join(whole[name])))
     if not (metrics or whole) or not records.length:
         raise InputError(f"{records.name} has no metrics. Give a float column for each.")
     if not line_names and _is_shifted(metadata, metrics):
@@ -85,21 +86,30 @@ def table_results(records: Records, line_names: Sequence[str] = ()) -> list[RunR
         metadata["iou_type"] = "keypoints"
     if line_names:
         metrics = dict(zip(line_names, metrics.values(), strict=False))
-
+    stated = _stated(metadata)
+    if stated.iou_type and stated.iou_thresholds and stated.max_dets:
+        current = outdated_names(make_settings(*stated[:2], stated.max_dets).metrics)
+        metrics = {current.get(name, name): values for name, values in metrics.items()}
     metrics |= {name: numbers(records, name) for name in whole}
 
-    counted, named = records.find("n_images"), records.find("run", "label", "key")
-    sizes = numbers(records, counted).tolist() if counted else [None] * records.length
+    named, conditions = records.find("run", "label", "key"), known_conditions((*metrics,), stated)
     labels = texts(records, named) if named else [metadata.get("label")] * records.length
-    values = np.column_stack(list(metrics.values())).tolist()
-    runs: dict[str | None, list[Row]] = {}
-    for label, part, size, own in zip(labels, slices_of(records), sizes, values, strict=True):
-        runs.setdefault(label, []).append(Row(part, size, dict(zip(metrics, own, strict=True))))
-    conditions = _conditions(metadata, tuple(metrics))
     return [
-        RunResult(records.name, (label,) if label else (), conditions, rows, in_doubt)
-        for label, rows in runs.items()
+        RunResult(records.name, (label,) if label else (), conditions, rows, integers)
+        for label, rows in rows_by_run(records, metrics, labels).items()
     ]
+
+
+def rows_by_run(
+    records: Records, metrics: dict[str, Array], runs: Sequence[Run]
+) -> dict[Run, list[Row]]:
+    """`runs` says whose each record is."""
+    counted = records.find("n_images")
+    sizes = numbers(records, counted).tolist() if counted else [None] * records.length
+    values, rows = np.column_stack(list(metrics.values())).tolist(), dict[Run, list[Row]]()
+    for run, part, size, own in zip(runs, slices_of(records), sizes, values, strict=True):
+        rows.setdefault(run, []).append(Row(part, size, dict(zip(metrics, own, strict=True))))
+    return rows
 
 
 def _whole_numbers(records: Records, column: str) -> list[str]:
@@ -114,24 +124,20 @@ def _whole_numbers(records: Records, column: str) -> list[str]:
 def _is_shifted(metadata: dict[str, str], metrics: dict[str, Array]) -> bool:
     """vernier puts the ten keypoint stats under the first ten box names, and NaN in the rest."""
     is_verniers = metadata.get("table") == "slices" and "iou_type" not in metadata
-    if not is_verniers or tuple(metrics) != make_settings().names:
+    if not is_verniers or tuple(metrics) != ALIASES:
         return False
     blank = [bool(np.isnan(values).all()) for values in metrics.values()]
     return blank == [False] * 10 + [True] * 2
 
 
-def _conditions(metadata: dict[str, str], names: tuple[str, ...]) -> Conditions:
-    implied = implied_by_names(names)
+def _stated(metadata: dict[str, str]) -> Conditions:
+    stated = [metadata.get(key, "null") for key in ("iou_thresholds", "use_cats", "max_dets")]
     try:
-        thresholds, use_cats, caps = (
-            json.loads(metadata.get(key, "null"))
-            for key in ("iou_thresholds", "use_cats", "max_dets")
-        )
-        return Conditions(
-            metadata.get("iou_type", implied.iou_type),
-            rounded(thresholds) if thresholds else implied.iou_thresholds,
-            use_cats if use_cats is None else bool(use_cats),
-            tuple(map(int, caps)) if caps else implied.max_dets,
-        )
-    except (TypeError, ValueError):
+        fields = [
+            metadata.get("iou_type"),
+            *map(msgspec.json.decode, stated),
+            metadata.get("subset"),
+        ]
+        return msgspec.convert(fields, Conditions)
+    except msgspec.MsgspecError:
         raise InputError("a table's vernier.* metadata is damaged. Write it again.") from None

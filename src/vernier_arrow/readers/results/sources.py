@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -14,8 +15,14 @@ from vernier_arrow.core.metrics import Metric
 from vernier_arrow.core.slices import WHOLE
 from vernier_arrow.core.text import brief, cell_text
 from vernier_arrow.readers.results.envelopes import MARKS, open_document, read_envelope
-from vernier_arrow.readers.results.metric_tables import table_results
-from vernier_arrow.readers.results.run_results import Row, RunResult, implied_conditions, line_names
+from vernier_arrow.readers.results.metric_tables import metric_columns, table_results
+from vernier_arrow.readers.results.run_results import (
+    Conditions,
+    Row,
+    RunResult,
+    known_conditions,
+    line_names,
+)
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import as_table, open_records
 from vernier_arrow.storage.files import File, is_path, split_extension
@@ -33,55 +40,34 @@ def expand(pattern: Any) -> list[str]:
     raise UsageError(f"no file matches {path}. Check the pattern.")
 
 
-def read_results(results: Any, with_slices: bool, findings: list[Finding]) -> list[RunResult]:
+def read_results(
+    results: Any, with_slices: bool, findings: list[Finding], manifest: Any = None
+) -> list[RunResult]:
+    """`manifest` is known so that a glob may match its file too."""
     runs, seen = [], set()
+    manifest_file = File.at(manifest).identity if is_path(manifest) else None
     for index, (label, given) in enumerate(_labelled(results)):
         if not is_path(given):
             names: tuple[str, ...] = (f"result_{index}",)
             found = _of_object(given, f"result {index if label is None else label}", with_slices)
         else:
             file = File.at(given)
-            if (identity := (label, file.identity)) in seen:
+            if (label, identity := file.identity) in seen:
                 continue
-            seen.add(identity)
-            names = split_extension(file.path.name)[0], file.path.name, *_path_keys(file)
-            found = _of_file(file, with_slices)
+            seen.add((label, identity))
+            spellings = file.path.name, str(file)
+            names = tuple(key for name in spellings for key in (split_extension(name)[0], name))
+            found = [] if identity == manifest_file else _of_file(file, with_slices)
             if not found:
-                findings.append(
-                    Finding(
-                        "skipped-files",
-                        f"{file} is a manifest or an aggregate, not a run, and is skipped.",
-                    )
-                )
+                problem = f"{file} is a manifest or an aggregate, not a run, and is skipped."
+                findings.append(Finding("skipped-files", problem))
         if label is not None and len(found) > 1:
             raise InputError(f"{found[0].source} holds several runs. Pass it without a label.")
         for run in found:
             runs.append(run._replace(labels=(label,) if label is not None else run.labels or names))
     if not runs:
         raise InputError("there are no results. Pass at least one.")
-    return _settle_whole_columns(runs)
-
-
-def _settle_whole_columns(runs: list[RunResult]) -> list[RunResult]:
-    """A column of whole numbers, such as a `pq` of 0, is a metric if it is one in another run."""
-    if not any(run.whole_columns for run in runs):
-        return runs
-    known = {name for run in runs for name in run.rows[0].stats if name not in run.whole_columns}
-    settled = []
-    for run in runs:
-        others = run.whole_columns - known
-        rows = [
-            row._replace(stats={k: v for k, v in row.stats.items() if k not in others})
-            for row in run.rows
-        ]
-        if not rows[0].stats:
-            raise InputError(f"{run.source} has no metrics. Give a float column for each.")
-        settled.append(run._replace(rows=rows))
-    return settled
-
-
-def _path_keys(file: File) -> tuple[str, str]:
-    return split_extension(str(file))[0], str(file)
+    return runs
 
 
 def _labelled(results: Any) -> Iterator[tuple[str | None, Any]]:
@@ -104,7 +90,8 @@ def _of_file(file: File, with_slices: bool) -> list[RunResult]:
             return []
         return [read_envelope(document, str(file), with_slices)]
     records = open_records(file, "", ("axis", "ap", "run", "label", "key"))
-    return [] if records.find("n_runs", "key") else table_results(records)
+    is_manifest = records.find("key") and not metric_columns(records)[0]
+    return [] if is_manifest or records.find("n_runs") else table_results(records)
 
 
 def holds_a_run(path: Any) -> bool:
@@ -118,20 +105,16 @@ def _of_object(given: Any, source: str, with_slices: bool) -> list[RunResult]:
         return table_results(_records(given, source))
     summary = getattr(given, "summary", given)
     if (callable(summary) or summary is given) and hasattr(given, "slices"):
-        return table_results(_records(given.slices, source))  # ours: its table has the overall row
+        (ours,) = table_results(_records(given.slices, source))  # its table has the overall row
+        return [ours._replace(findings=getattr(given, "findings", ()))]
     stats, names = _of_summary(summary, source)
     rows = [Row(WHOLE, None, stats)]
-    if with_slices and (slices := _slices_of(given)) is not None:
-        (sliced,) = table_results(_records(slices, source), names)
-        rows += sliced.rows
-    return [RunResult(source, (), implied_conditions(tuple(stats)), rows)]
-
-
-def _slices_of(result: Any) -> Any:
-    try:
-        return result.slices
-    except (AttributeError, RuntimeError):  # vernier's, if it was given no manifest
-        return None
+    with suppress(AttributeError, RuntimeError):  # vernier has no slices without a manifest
+        if with_slices and given.slices is not None:
+            rows += table_results(_records(given.slices, source), names)[0].rows
+    label = cell_text(getattr(given, "label", None))
+    conditions = known_conditions(tuple(stats), Conditions())
+    return [RunResult(source, (label,) if label else (), conditions, rows)]
 
 
 def _records(given: Any, source: str) -> Records:
@@ -149,10 +132,8 @@ def _of_summary(summary: Any, source: str) -> tuple[dict[str, float | None], lis
     """One of vernier's summaries, and the name of each of its lines if it has any."""
     if hasattr(summary, "pretty_lines") and hasattr(summary, "stats"):
         parts = _SUMMARY_LINE.findall("\n".join(summary.pretty_lines()))
-        lines, values = (
-            tuple((k, t, area, int(cap)) for k, t, area, cap in parts),
-            list(summary.stats),
-        )
+        lines = tuple((kind, iou, area, int(cap)) for kind, iou, area, cap in parts)
+        values = list(summary.stats)
         if lines and len(lines) == len(values):
             stats = {name: values[number] for name, number in line_names(lines)}
             return stats, [Metric(*line).name for line in lines]

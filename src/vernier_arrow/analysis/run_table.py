@@ -1,0 +1,183 @@
+"""The run table: every source of results as one frame, and the checks that all of them get."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from vernier_arrow.analysis.inputs import as_study, names_a_study
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.metrics import is_ap_or_ar, outdated_names
+from vernier_arrow.core.schemas import OVERALL, axes_of
+from vernier_arrow.core.settings import Settings
+from vernier_arrow.core.slices import WHOLE
+from vernier_arrow.core.text import listed, plain_name
+from vernier_arrow.readers.results.metric_columns import MetricColumns
+from vernier_arrow.readers.results.run_lists import RunList, join_manifest, list_table
+from vernier_arrow.readers.results.run_results import Conditions
+from vernier_arrow.readers.tabular.sources import open_records
+from vernier_arrow.study.reader import Study
+
+# Users' names get a prefix, so that none collides with ours or is read by polars as a pattern.
+axis_column, metric_column = "axis:{}".format, "metric:{}".format
+IS_OVERALL = pl.col("axis") == OVERALL
+_SETTINGS = Conditions._fields
+_TEXT_COLUMNS = dict.fromkeys(("run", "axis", "value", *_SETTINGS), pl.String)
+COMPARED = (*_SETTINGS, "n_images")
+_NEVER_MIXED = ("iou_type", "iou_thresholds", "use_cats")
+
+
+@dataclass(frozen=True)
+class RunTable:
+    """A row for each run and image slice. A run without results has an overall row of nulls.
+
+    The frame has `run`, `axis`, `value`, `n_images`, each field of `Conditions` as text (null
+    where unknown), an `axis_column` for each of `axes` and a `metric_column` for each of `metrics`.
+    """
+
+    source: str
+    frame: pl.DataFrame
+    axes: list[str]
+    metrics: list[str]
+    findings: Mapping[str, Sequence[Finding]]  # by run
+
+    def scores(self, metric: str, with_slices: bool = True) -> pl.DataFrame:
+        """`run`, `axis`, `value` and one metric as `score`, the overall rows first."""
+        rows = self.frame.filter(IS_OVERALL | with_slices).sort(~IS_OVERALL, maintain_order=True)
+        return rows.select("run", "axis", "value", score=metric_column(metric))
+
+
+def read_run_table(
+    source: Any, manifest: Any, metrics: list[str], with_slices: bool, findings: list[Finding]
+) -> RunTable:
+    """From a study, results with a manifest, or a table of runs. AP is in fractions."""
+    if names_a_study(source):
+        if manifest is not None:
+            raise UsageError("a study has its own axes. To change them, sweep with the manifest.")
+        return of_study(as_study(source), metrics)
+    if manifest is not None:
+        runs = join_manifest(source, manifest, None if with_slices else WHOLE, findings)
+    elif isinstance(source, list | tuple) and not all(isinstance(r, Mapping) for r in source):
+        raise UsageError("results need their corruption and severity.", "Pass {--manifest}.")
+    else:
+        runs = list_table(open_records(source, "the table", ("corruption", "severity")), metrics)
+    columns = MetricColumns(runs.results)
+    return of_results(runs, columns, columns.chosen(metrics), findings, in_fractions=True)
+
+
+def of_study(study: Study, metrics: list[str]) -> RunTable:
+    found = {name: run.findings for name, run in study.stored_runs.items()}
+    return of_stored(str(study.path), study.runs, study.slices, study.settings, metrics, found)
+
+
+def of_stored(
+    source: str,
+    runs: pa.Table,
+    slices: pa.Table,
+    settings: Settings,
+    metrics: list[str],
+    findings: Mapping[str, Sequence[Finding]],
+) -> RunTable:
+    names, axes = [metric.name for metric in settings.select(metrics)], axes_of(runs)
+    described = pl.DataFrame({"run": runs["run"]} | {axis_column(a): runs[a] for a in axes})
+    rows = {name: slices[name] for name in ("run", "axis", "value", "n_images")}
+    rows |= {metric_column(name): stored_metric(slices, name, settings) for name in names}
+    known = (
+        pl.lit(str(settings.options.get(n, "")) or None, pl.String).alias(n) for n in _SETTINGS
+    )
+    frame = _joined(described, pl.DataFrame(rows).with_columns(known))
+    return RunTable(source, frame, axes, names, findings)
+
+
+def stored_metric(table: pa.Table, name: str, settings: Settings) -> pa.ChunkedArray:
+    earlier = {new: old for old, new in outdated_names(settings.metrics).items()}
+    return table[name if name in table.column_names else earlier[name]]
+
+
+def of_results(
+    runs: RunList,
+    columns: MetricColumns,
+    metrics: list[str],
+    findings: list[Finding],
+    in_fractions: bool = False,
+) -> RunTable:
+    """`in_fractions` converts AP and AR that are in percent."""
+    values = {name: columns[name] for name in metrics}
+    findings += columns.lacking(metrics)
+    as_text = cache(lambda known: [None if each is None else str(each) for each in known])
+    labels = [
+        (name, *row.slice, *as_text(run.conditions), row.n_images)
+        for name, run in runs.results.items()
+        for row in run.rows
+    ]
+    rows = pl.DataFrame(labels, _TEXT_COLUMNS | {"n_images": pl.Float64}, orient="row")
+    rows = rows.with_columns(pl.col("n_images").cast(pl.UInt64, strict=False))
+    described = pl.DataFrame(
+        {"run": runs.names} | {axis_column(a): v for a, v in runs.axes.items()}
+    )
+    if any(map(is_ap_or_ar, metrics)):
+        bounded = {name: columns[name] for name in columns.names if is_ap_or_ar(name)}
+        best = pl.Series("best", np.fmax.reduce([*bounded.values()]), nan_to_null=True)
+        if _is_percent(described.join(rows.with_columns(best), on="run"), runs) and in_fractions:
+            problem = f"{runs.source} has AP or AR values above 1, so they are read as percent."
+            findings.append(Finding("percent", problem))
+            values = {name: own / 100 if is_ap_or_ar(name) else own for name, own in values.items()}
+    scores = (pl.Series(metric_column(name), v, nan_to_null=True) for name, v in values.items())
+    found = {name: run.findings for name, run in runs.results.items()}
+    frame = _joined(described, rows.with_columns(scores))
+    return RunTable(runs.source, frame, [*runs.axes], metrics, found)
+
+
+def _joined(runs: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    frame = runs.join(rows, on="run", how="left", maintain_order="left_right")
+    return frame.with_columns(pl.col("axis", "value").fill_null(OVERALL))
+
+
+def _is_percent(rows: pl.DataFrame, runs: RunList) -> bool:
+    """AP and AR cannot exceed 1, so runs whose `best` does are in percent. A mix is refused."""
+    best = pl.col("best")
+    rows = rows.filter(best.is_finite() & (best > 0))
+    if not (rows["best"] > 1).any():
+        return False
+    rows = rows.sort("best", "run").unique("run", keep="last", maintain_order=True)
+    model = next((axis_column(a) for a in runs.axes if plain_name(a) == "model"), None)
+    signs = [best.max() > 100, (best > 1).mean() < 0.5]
+    if model:
+        signs.append((best.max().over(model) <= 1).any())
+    if not runs.is_one_table:  # weak runs in percent would also reach between 1 and 5
+        signs.append((best.min() < 1) & ~best.is_between(1, 5, "none").any())
+    if rows.select(pl.any_horizontal(signs)).item():
+        ends = " and ".join(f"{rows['best'][n]:g} in {rows['run'][n]}" for n in (0, -1))
+        problem = f"AP or AR fits neither fractions nor percent throughout: it reaches {ends}."
+        raise InputError(Finding("mixed-units", problem, "Give all from 0 to 1.", {}, runs.source))
+    return True
+
+
+def differences(runs: pl.DataFrame) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each `group` whose runs are known to differ in settings, with words for each of those."""
+    found: dict[str, dict[str, str]] = {}
+    for name in COMPARED:
+        if runs[name].drop_nulls().n_unique() < 2:
+            continue
+        kinds = runs.drop_nulls(name).group_by("group", name).agg(pl.col("run").min()).sort(name)
+        mixed = kinds.filter(pl.len().over("group") > 1).group_by("group").agg(name, "run")
+        for group, values, examples in mixed.iter_rows():
+            against = " against ".join(map(str, values[:4]))
+            found.setdefault(group, {})[name] = f"{name} ({against}, as in {listed(examples[:4])})"
+    yield from sorted(found.items())
+
+
+def check_alike(runs: pl.DataFrame, findings: list[Finding]) -> None:
+    """Refuse to average a `group` of runs that measure different things; warn of lesser gaps."""
+    for group, unlike in differences(runs):
+        what, facts = " and ".join(unlike.values()), {"settings": [*unlike]}
+        if unlike.keys() & _NEVER_MIXED:
+            problem = f"{group} would average runs that differ in {what}."
+            raise InputError(Finding("unlike-runs", problem, "Pass each kind on its own.", facts))
+        problem = f"{group} averages runs that differ in {what}."
+        findings.append(Finding("unlike-runs", problem, facts=facts))
