@@ -88,7 +88,9 @@ def table_results(records: Records, line_names: Sequence[str] = ()) -> list[RunR
         metrics = dict(zip(line_names, metrics.values(), strict=False))
     stated = _stated(metadata)
     if stated.iou_type and stated.iou_thresholds and stated.max_dets:
-        current = outdated_names(make_settings(*stated[:2], stated.max_dets).metrics)
+        current = outdated_names(
+            make_settings(stated.iou_type, stated.iou_thresholds, stated.max_dets).metrics
+        )
         metrics = {current.get(name, name): values for name, values in metrics.items()}
     metrics |= {name: numbers(records, name) for name in whole}
 

@@ -1,0 +1,118 @@
+"""What every analysis gets from the run table: names, units and the checks on settings."""
+
+import shutil
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support.helpers import detections, evaluate, quietly, small_runs, small_truth, truth
+
+import vernier_arrow as va
+from vernier_arrow.core.metrics import outdated_names
+
+GRID = {"a": {"corruption": "clean", "model": "m"}, "b": {"corruption": "fog", "model": "m"}}
+
+
+def findings_of(function, *arguments, **options):
+    with pytest.warns(va.InputWarning) as caught:
+        function(*arguments, **options)
+    return [each.message.finding for each in caught]
+
+
+@pytest.fixture(scope="module")
+def result():
+    return evaluate(truth(), detections(), label="a")
+
+
+def test_a_run_without_the_metric_is_named(result):
+    odd = result.to_dict() | {"label": "b"}
+    odd["overall"]["lines"][0]["metric"] = "mAP"
+    (finding,) = findings_of(va.aggregate, [result, odd], GRID, metric="ap")
+    assert finding.code == "missing-metric"
+    assert ": b." in finding.problem and "mAP_0.50:0.95_all_100" in finding.problem
+
+
+@pytest.mark.parametrize("analysis", [va.aggregate, va.robustness])
+def test_runs_of_different_subsets_are_named(analysis, result):
+    document, subset = result.to_dict() | {"label": "b"}, "40 images, 3 classes (a1b2c3d4)"
+    metadata = result.slices.schema.metadata | {b"vernier.label": b"b", b"vernier.subset": subset}
+    fewer = document | {"overall": document["overall"] | {"n_images": 20}}
+    for other, setting in (
+        (document | {"subset": subset}, "subset"),
+        (result.slices.replace_schema_metadata(metadata), "subset"),
+        (fewer, "n_images"),
+    ):
+        (finding,) = findings_of(analysis, [result, other], manifest=GRID, metric="ap")
+        assert (finding.code, finding.facts["settings"]) == ("unlike-runs", [setting])
+        assert "as in b, a" in finding.problem
+    assert len(analysis({"a": result.stats, "b": document | {"subset": subset}}, manifest=GRID))
+
+
+def test_a_baseline_of_another_subset_is_named(result):
+    other = result.to_dict() | {"label": "b", "subset": "20 images"}
+    manifest = {"a": {"weather": "clean"}, "b": {"weather": "fog"}}
+    (finding,) = findings_of(va.aggregate, [result, other], manifest, baseline="clean")
+    assert finding.code == "unlike-baseline"
+    assert "weather=fog and its baseline differ in subset" in finding.problem
+
+
+def test_results_with_a_manifest_get_the_percent_check_too():
+    with pytest.warns(va.InputWarning, match="read as percent"):
+        table = va.robustness({"a": {"ap": 50.0}, "b": {"ap": 35.0}}, manifest=GRID)
+    assert table.select(["p", "mpc"]).to_pylist() == [{"p": 0.5, "mpc": 0.35}]
+    with pytest.raises(va.InputError, match=r"0.35 in b and 50 in a"):
+        va.robustness({"a": {"ap": 50.0}, "b": {"ap": 0.35}}, manifest=GRID)
+
+
+def test_severities_sort_as_numbers():
+    levels = ["0.5", "1", "1.5", "2", "10"]
+    rows = [{"corruption": "fog", "severity": level, "ap": 0.5} for level in ["0", *sorted(levels)]]
+    for by in ("severity", ["corruption", "severity"]):
+        assert va.robustness(rows, by=by)["severity"].to_pylist() == levels
+
+
+@pytest.mark.parametrize("name", ["^.*$", "*", "row", "score", "replica", "weight", "subset"])
+def test_users_names_are_neither_patterns_nor_ours(name):
+    manifest = {key: {"corruption": own["corruption"], name: "x"} for key, own in GRID.items()}
+    runs = {"a": {name: 0.5}, "b": {name: 0.25}}
+    (row,) = va.robustness(runs, manifest=manifest).to_pylist()
+    assert (row[name], row["metric"], row["rpc"]) == ("x", name, 0.5)
+    cells = va.aggregate(runs, manifest).to_pylist()
+    assert {"axis": name, "value": "x", "n_runs": 2, name: 0.375} in cells
+
+
+def test_options_are_worded_for_python_and_on_the_page_for_the_shell(tmp_path):
+    pairs = ("a", "clean"), ("a", "fog"), ("b", "clean")
+    rows = [{"model": model, "corruption": name, "ap": 0.5} for model, name in pairs]
+    (finding,) = findings_of(va.write_report, rows, tmp_path / "report.html")
+    assert finding.code == "missing-runs"
+    assert str(finding).endswith("pass allow_incomplete=True.")
+    assert "pass --allow-incomplete." in (tmp_path / "report.html").read_text()
+
+
+def test_a_study_whose_two_thresholds_are_stored_as_ap(tmp_path):
+    gt, runs = small_truth(tmp_path), small_runs(tmp_path)
+    with quietly():
+        study = va.sweep(gt, runs, tmp_path / "new", iou_thresholds=[0.5, 0.95])
+    old = shutil.copytree(study.path, tmp_path / "old")
+    earlier = {new: name for name, new in outdated_names(study.settings.metrics).items()}
+    for path in (old / "slices.parquet", old / "per_class.parquet"):
+        table = pq.read_table(path)
+        names = [earlier.get(name, name) for name in table.column_names]
+        assert "ap" in names
+        pq.write_table(pa.table(table.columns, names, metadata=table.schema.metadata), path)
+    assert va.robustness(old).equals(va.robustness(study))
+    with quietly():
+        pages = [
+            va.write_report(s, tmp_path / "r.html", resamples=0).read_text() for s in (old, study)
+        ]
+    assert pages[0] == pages[1]
+
+
+def test_workers_readers_and_intervals_load_neither_polars_nor_scipy():
+    modules = "sweeps.worker", "sweeps.sweep", "stats.intervals", "readers.results.run_lists"
+    script = "".join(f"import vernier_arrow.{module}; " for module in modules)
+    script += "import sys; print({'polars', 'scipy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
