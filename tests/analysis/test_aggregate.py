@@ -267,7 +267,7 @@ def test_mixed_iou_types_are_refused_and_mixed_caps_noted(results):
     manifest = {"fog": {"w": "x"}, "odd": {"w": "x"}}
     odd = evaluate(truth(), detections(), label="odd", max_dets=[1, 10, 300])
     with (
-        pytest.warns(va.InputWarning, match="cannot be found in 1 run"),
+        pytest.warns(va.InputWarning, match="no mean of .* includes"),
         pytest.warns(va.InputWarning, match="max_dets"),
     ):
         va.aggregate([results["fog"], odd], manifest)

@@ -31,7 +31,7 @@ def test_a_run_without_the_metric_is_named(result):
     odd["overall"]["lines"][0]["metric"] = "mAP"
     (finding,) = findings_of(va.aggregate, [result, odd], GRID, metric="ap")
     assert finding.code == "missing-metric"
-    assert ": b." in finding.problem and "mAP_0.50:0.95_all_100" in finding.problem
+    assert "includes b:" in finding.problem and "mAP_0.50:0.95_all_100" in finding.problem
 
 
 @pytest.mark.parametrize("analysis", [va.aggregate, va.robustness])
@@ -64,6 +64,12 @@ def test_results_with_a_manifest_get_the_percent_check_too():
     assert table.select(["p", "mpc"]).to_pylist() == [{"p": 0.5, "mpc": 0.35}]
     with pytest.raises(va.InputError, match=r"0.35 in b and 50 in a"):
         va.robustness({"a": {"ap": 50.0}, "b": {"ap": 0.35}}, manifest=GRID)
+
+
+def test_a_metric_that_only_sounds_like_ap_does_not_set_the_unit():
+    runs = {"a": {"ap": 0.5, "map_size": 64.0}, "b": {"ap": 0.25, "map_size": 512.0}}
+    assert va.robustness(runs, manifest=GRID)["p"].to_pylist() == [0.5]
+    assert va.aggregate(runs, GRID)["map_size"].to_pylist() == [64, 512, 288]
 
 
 def test_severities_sort_as_numbers():

@@ -12,7 +12,7 @@ import pyarrow as pa
 from vernier_arrow.analysis.inputs import as_study, names_a_study
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.metrics import is_ap_or_ar, outdated_names
+from vernier_arrow.core.metrics import ALIASES, Metric, is_ap_or_ar, outdated_names, usual_name
 from vernier_arrow.core.schemas import OVERALL, axes_of
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.core.slices import WHOLE
@@ -121,8 +121,10 @@ def of_results(
         {"run": runs.names} | {axis_column(a): v for a, v in runs.axes.items()}
     )
     if any(map(is_ap_or_ar, metrics)):
-        bounded = {name: columns[name] for name in columns.names if is_ap_or_ar(name)}
-        best = pl.Series("best", np.fmax.reduce([*bounded.values()]), nan_to_null=True)
+        # COCO's own metrics speak for the rest, among which `map_size` may be no AP at all.
+        standard = [n for n in columns.names if usual_name(n) in ALIASES or Metric.parse(n)]
+        bounded = [columns[name] for name in standard or filter(is_ap_or_ar, columns.names)]
+        best = pl.Series("best", np.fmax.reduce(bounded), nan_to_null=True)
         if _is_percent(described.join(rows.with_columns(best), on="run"), runs) and in_fractions:
             problem = f"{runs.source} has AP or AR values above 1, so they are read as percent."
             findings.append(Finding("percent", problem))

@@ -50,4 +50,5 @@ def intervals(
                 row | {"metric": name, "estimate": row[name], "low": bounds[0], "high": bounds[1]}
             )
     metadata = sampling.metadata | settings_metadata(result.settings)
-    return table_from_rows("intervals", rows, {}, label=result.label, **metadata)
+    metadata |= {"label": result.label, "subset": result.truth.subset}
+    return table_from_rows("intervals", rows, {}, **metadata)

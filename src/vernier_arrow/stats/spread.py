@@ -41,7 +41,8 @@ class Spread:
 
 def spread_of(draws: Array, n_units: Array) -> Spread:
     """`n_units` counts, for each value, the independent images or clusters behind it."""
-    estimate, drawn = draws[0], draws[1:]
+    # In this order numpy sums each value's resamples alike, whatever stands beside them.
+    estimate, drawn = draws[0], np.asfortranarray(draws[1:])
     n_units = np.broadcast_to(n_units, estimate.shape)
     defined = ~np.isnan(drawn)
     count = defined.sum(axis=0)

@@ -12,6 +12,7 @@ from vernier_arrow.core.errors import VernierArrowError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import metadata_of, table_from_rows
 from vernier_arrow.core.text import counted
+from vernier_arrow.kernel.threads import may_use_threads
 from vernier_arrow.study.layout import FAILED, Header, StoredRun
 from vernier_arrow.study.result_tables import run_table, runs_table
 from vernier_arrow.sweeps.worker import Outcome
@@ -25,7 +26,8 @@ class Collector:
         self._axes = list(dict.fromkeys(axis for run in (*planned, *holes) for axis in run.axes))
         self._slices = [self._empty("study.slices")]
         self._unsummarised: list[Finding] = []
-        if has_corruptions(self._axes):  # the summary needs polars: load it while the runs are done
+        if has_corruptions(self._axes) and may_use_threads():
+            # The robustness table needs polars, which can load while the runs are evaluated.
             Thread(target=import_module, args=["polars"]).start()
 
     def _empty(self, kind: str) -> pa.Table:

@@ -1,6 +1,6 @@
 """The metrics of many runs as columns, under any of the names that runs give them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.metrics import COCO_CAPS, UNDEFINED, Metric, is_ap_or_ar, usual_name
-from vernier_arrow.core.text import counted, listed, plain_name
+from vernier_arrow.core.text import listed, plain_name
 from vernier_arrow.readers.results.run_results import RunResult
 
 
@@ -77,18 +77,13 @@ class MetricColumns:
             return [*{n if n in names else spelled.get(plain_name(n), n): None for n in asked}]
         return ["ap"] if "ap" in names else [n for n in names if n.startswith("AP_")][:1] or names
 
-    def lacking(self, names: Sequence[str]) -> list[Finding]:
+    def lacking(self, names: Sequence[str]) -> Iterator[Finding]:
         """The runs that do not carry some of these metrics at all."""
-        return [
-            Finding(
-                "missing-metric",
-                f"{listed(absent, 4)} cannot be found in {counted(len(runs), 'run')}, which no "
-                f"mean of that includes: {listed(runs)}. Found there: {listed(shape.names, 4)}.",
-            )
-            for shape in self._shapes
-            if (absent := [name for name in names if not shape.find(name)])
-            and (runs := dict.fromkeys(shape.runs))
-        ]
+        for shape in self._shapes:
+            if absent := [name for name in names if not shape.find(name)]:
+                runs = listed(dict.fromkeys(shape.runs))
+                problem = f"no mean of {listed(absent, 4)} includes {runs}: it is not among their"
+                yield Finding("missing-metric", f"{problem} metrics ({listed(shape.names, 30)}).")
 
     def __getitem__(self, name: str) -> Array:
         found = {shape: own for shape in self._shapes if (own := shape.find(name))}
