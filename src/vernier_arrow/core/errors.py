@@ -72,9 +72,9 @@ class GateError(VernierArrowError):
 class InputWarning(UserWarning):
     """The number is right, but the input deserves a look. `finding` says why, as data."""
 
-    def __init__(self, finding: Finding | str) -> None:
+    def __init__(self, finding: Finding) -> None:
         super().__init__(finding)
-        self.finding = finding if isinstance(finding, Finding) else Finding("note", finding)
+        self.finding = finding
 
 
 def warn(findings: Iterable[Finding]) -> None:
