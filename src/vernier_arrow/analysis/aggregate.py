@@ -53,9 +53,8 @@ def aggregate(
         [1.0, 0.5]
     """
     findings, baseline = list[Finding](), cell_text(baseline)
-    runs = join_manifest(
-        results, manifest, WHOLE if slice is None else parse_slice(slice), findings
-    )
+    part = WHOLE if slice is None else parse_slice(slice)
+    runs = join_manifest(results, manifest, part, findings)
     columns = MetricColumns(runs.results)
     names = as_list(metric) or columns.names
     if baseline is not None and (clash := {name + RPC for name in names}.intersection(names)):

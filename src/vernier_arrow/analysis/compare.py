@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from vernier_arrow.analysis.frames import to_table
+from vernier_arrow.analysis.frames import crossed, slice_frame, to_table
 from vernier_arrow.analysis.gates import Gate, make_gate
 from vernier_arrow.analysis.inputs import StudySource
 from vernier_arrow.analysis.means import breakdowns, label_columns
@@ -76,9 +76,7 @@ def compare(
     sampling, findings = Sampling(resamples, confidence, seed, cluster, progress), list[Finding]()
     guard = make_gate(max_drop, as_list(gate), allow_incomplete)
     axes = breakdowns([*as_list(by), *(guard.breakdowns if guard else ())], ("corruption", "slice"))
-    question = Question(
-        as_list(metric), axes, slices, cross, as_list(over), allow_incomplete, sampling
-    )
+    asked = Question(metric, axes, slices, cross, as_list(over), allow_incomplete, sampling)
     if source is None:
         source, other, base, candidate = base, candidate, None, None
     of_two_runs = gt is not None or isinstance(source, Result)
@@ -87,9 +85,9 @@ def compare(
         raise UsageError("two runs have no models or corruptions. Give just the two runs.")
 
     if of_two_runs:
-        bootstrap, contrasts = of_runs(source, other, gt, question)
+        bootstrap, contrasts = of_runs(source, other, gt, asked)
     else:
-        bootstrap, contrasts = of_studies(source, other, (base, candidate), question, findings)
+        bootstrap, contrasts = of_studies(source, other, (base, candidate), asked, findings)
     rows = _judged(contrasts, bootstrap, guard)
 
     table = to_table("compare", rows, {"axes": label_columns(axes)}, **sampling.metadata)
@@ -102,14 +100,10 @@ def compare(
 def _judged(contrasts: Sequence[Contrast], bootstrap: Bootstrap, gate: Gate | None) -> pl.DataFrame:
     """A row for each contrast and image slice."""
     labels = pl.DataFrame([c[:3] for c in contrasts], Contrast._fields[:3], orient="row")
-    slices = pl.DataFrame(bootstrap.slices, ["axis", "value"], orient="row").with_columns(
-        n_images=np.concatenate([each.n_images for each in bootstrap.partitions])
-    )
-    rows = labels.join(slices, how="cross", maintain_order="left_right")
-    base, candidate = (
-        np.hstack([c.base for c in contrasts]),
-        np.hstack([c.candidate for c in contrasts]),
-    )
+    n_images = np.concatenate([each.n_images for each in bootstrap.partitions])
+    rows = crossed(labels, slice_frame(bootstrap.slices, n_images=n_images))
+    base = np.hstack([contrast.base for contrast in contrasts])
+    candidate = np.hstack([contrast.candidate for contrast in contrasts])
     spread = spread_of(candidate - base, np.tile(bootstrap.n_units, len(contrasts)))
     tails = np.full(len(rows), bootstrap.sampling.tail)
     covered = gate.covered(rows).to_numpy() if gate else np.zeros(len(rows), bool)

@@ -1,6 +1,6 @@
 """polars arithmetic that gives the same bits every time, and frames as our Arrow tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -18,6 +18,14 @@ def stable_sum(values: pl.Expr) -> pl.Expr:
 def ratio(top: pl.Series, bottom: pl.Series) -> pl.Series:
     """Null over zero. polars multiplies by the reciprocal of a constant, so x / x may miss 1."""
     return pl.Series(top.name, share(top.to_numpy(), bottom.to_numpy()), nan_to_null=True)
+
+
+def crossed(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
+    return left.join(right, how="cross", maintain_order="left_right")
+
+
+def slice_frame(slices: Sequence[tuple[str, str]], **columns: Any) -> pl.DataFrame:
+    return pl.DataFrame(slices, ["axis", "value"], orient="row").with_columns(**columns)
 
 
 def to_table(

@@ -122,9 +122,8 @@ class Grid:
 
 
 def _describe(corruption: str, severity: str, replica: str) -> str:
-    words = (
-        corruption if corruption == CLEAN or severity == UNASSIGNED else f"{corruption} {severity}"
-    )
+    has_level = corruption != CLEAN and severity != UNASSIGNED
+    words = f"{corruption} {severity}" if has_level else corruption
     return f"{words} ({replica})" if replica else words
 
 

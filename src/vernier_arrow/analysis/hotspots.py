@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vernier_arrow.analysis.frames import to_table
+from vernier_arrow.analysis.frames import slice_frame, to_table
 from vernier_arrow.analysis.grid import Grid, make_grid
 from vernier_arrow.analysis.inputs import StudySource, as_study
 from vernier_arrow.analysis.means import Means, weighted_sum
@@ -84,26 +83,18 @@ def hotspots(
 def ranked_cells(grid: Grid, bootstrap: Bootstrap, min_objects: int = MIN_OBJECTS) -> pl.DataFrame:
     """A cell is flagged if its evidence stands out even among so many cells (Bonferroni)."""
     means, cells = Means(grid, ["corruption"]), _cells(bootstrap, grid.metric)
-    undefined = np.full((2, len(cells)), np.nan)
-    measured = pl.concat(
-        _measure(cells, clean, corrupted, bootstrap.sampling).with_columns(
-            row=pl.lit(row, pl.UInt32)
-        )
-        # A first frame that joins no row gives the columns, even if no corruption is complete.
-        for row, clean, corrupted in chain([(None, undefined, undefined)], _draws(means, bootstrap))
-    )
+    sampling, undefined = bootstrap.sampling, np.full((2, len(cells)), np.nan)
+    no_rows = _measure(cells, 0, undefined, undefined, sampling).clear()  # if none is complete
+    measured = [no_rows, *(_measure(cells, *each, sampling) for each in _draws(means, bootstrap))]
     n_objects, evidence = pl.col("n_objects"), pl.col("evidence")
-    rows = measured.filter(n_objects.is_between(0, cells["n_objects"][0], "none")).fill_nan(None)
-    rows = rows.join(means.rows, "row", maintain_order="left")
-    rows = rows.with_columns(
-        pl.when(n_objects >= min_objects).then(evidence), metric=pl.lit(grid.metric)
-    )
+    rows = pl.concat(measured).filter(n_objects > 0, n_objects < cells["n_objects"][0])
+    rows = rows.join(means.rows, "row", maintain_order="left").fill_nan(None)
+    rows = rows.with_columns(pl.when(n_objects >= min_objects).then(evidence))
     rows = rows.sort("model", -evidence, nulls_last=True, maintain_order=True)
     n_ranked = rows.select(evidence.count().over("model").clip(1)).to_series().to_numpy()
-    needed = t_quantile(
-        (1 - bootstrap.sampling.confidence) / n_ranked, rows["n_units"].to_numpy() - 1
-    )
+    needed = t_quantile((1 - sampling.confidence) / n_ranked, rows["n_units"].to_numpy() - 1)
     return rows.with_columns(
+        metric=pl.lit(grid.metric),
         rank=evidence.rank("ordinal", descending=True).over("model"),
         flagged=(evidence > pl.Series(needed)).fill_null(False),
     )
@@ -116,8 +107,8 @@ def _cells(bootstrap: Bootstrap, metric: str) -> pl.DataFrame:
     image = objects.image[(objects.counted >> area & 1).view(bool)]
     in_slices = [np.bincount(p.part[image], minlength=len(p.values)) for p in bootstrap.partitions]
     of_classes = bootstrap.units_with_objects(objects.group, objects.n_groups)
-    labels = [*bootstrap.slices, *((CLASS_AXIS, name) for name in classes)]
-    return pl.DataFrame(labels, ["axis", "value"], orient="row").with_columns(
+    return slice_frame(
+        [*bootstrap.slices, *((CLASS_AXIS, name) for name in classes)],
         n_objects=np.concatenate([*in_slices, objects.counts(area)]),
         n_units=np.concatenate([bootstrap.n_units, of_classes]),
     )
@@ -138,7 +129,7 @@ def _draws(means: Means, bootstrap: Bootstrap) -> Iterator[tuple[int, Array, Arr
 
 
 def _measure(
-    cells: pl.DataFrame, clean: Array, corrupted: Array, sampling: Sampling
+    cells: pl.DataFrame, row: int, clean: Array, corrupted: Array, sampling: Sampling
 ) -> pl.DataFrame:
     retained, n_units = share(corrupted, clean), cells["n_units"].to_numpy()
     overall = retained[:, :1]
@@ -152,6 +143,7 @@ def _measure(
     low, high = replace(own, error=np.maximum(own.error, floor)).bounds(sampling.tail)
     least = np.minimum(shortfall.estimate, shortfall.corrected)
     return cells.with_columns(
+        row=pl.lit(row, pl.UInt32),
         clean=clean[0],
         corrupted=corrupted[0],
         retained=retained[0],

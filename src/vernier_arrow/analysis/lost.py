@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from vernier_arrow.analysis.frames import to_table
+from vernier_arrow.analysis.frames import crossed, to_table
 from vernier_arrow.analysis.grid import IS_CLEAN, make_grid
 from vernier_arrow.analysis.inputs import StudySource, as_study
 from vernier_arrow.analysis.run_table import of_study
@@ -56,14 +56,13 @@ def lost_objects(
     study, findings, wanted = as_study(source), list[Finding](), standard_name(corruption)
     runs = of_study(study, [])
     grid = make_grid(runs, runs.metrics[0], as_list(over), findings).select(model, "--model")
-    known = grid.pairs_of("mpc", "validation_mpc")
-    levels = [
-        level for name, level in known if name == wanted and cell_text(severity) in (None, level)
-    ]
-    if not levels:
+    is_wanted = pl.col("corruption") == wanted
+    if severity is not None:
+        is_wanted &= pl.col("severity") == cell_text(severity)
+    if grid.pairs.filter(is_wanted, ~IS_CLEAN).is_empty():
+        known = grid.pairs_of("mpc", "validation_mpc")
         choices = listed(dict.fromkeys(" ".join(p) if p[0] == wanted else p[0] for p in known), 25)
         raise UsageError(f"the study has no such corruption or severity. It has: {choices}.")
-    is_wanted = (pl.col("corruption") == wanted) & pl.col("severity").is_in(levels)
     grid = replace(grid, pairs=grid.pairs.filter(IS_CLEAN | is_wanted))
     number, name, *_ = grid.models.row(0)
     if missing := grid.missing(number, "p", "mpc", "validation_mpc"):
@@ -74,14 +73,12 @@ def lost_objects(
     clean, corrupted = grid.slots.filter(IS_CLEAN), grid.slots.filter(is_wanted)
     always = found.join(clean, "run").filter(pl.len().over("object") == len(clean))
     always = always.group_by("object").agg(clean_score=pl.col("score").min())
-    missed = always.join(corrupted, how="cross").join(found, ["object", "run"], "anti").sort("pair")
-    lost = missed.group_by("object", "clean_score", "model").agg(
+    missed = crossed(always, corrupted).join(found, ["object", "run"], "anti").sort("pair")
+    lost = missed.group_by("object", "clean_score").agg(
         n_lost=pl.len(), lost_at=pl.col("severity").unique(maintain_order=True).str.join(", ")
     )
     objects = _objects(study).filter(_in_cell(study, category, slice))
-    rows = (
-        lost.join(objects, "object").join(grid.models, "model").with_columns(n_runs=len(corrupted))
-    )
+    rows = crossed(lost.join(objects, "object"), grid.models).with_columns(n_runs=len(corrupted))
     rows = rows.sort("n_lost", "clean_score", "object", descending=[True, True, False])
     warn(findings)
     return to_table("lost", rows, {"axes": grid.axis_columns}, corruption=wanted)

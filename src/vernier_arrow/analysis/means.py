@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from vernier_arrow.analysis.frames import ratio, stable_sum
+from vernier_arrow.analysis.frames import crossed, ratio, stable_sum
 from vernier_arrow.analysis.grid import IS_CLEAN, PAIR, Grid
 from vernier_arrow.analysis.inputs import Breakdown
 from vernier_arrow.core.arrays import Array
@@ -47,16 +47,12 @@ class Means:
             pairs = pairs.with_columns(quantity=pl.lit("mpc"))
         parts = pairs.select(by).unique(maintain_order=True) if by else pl.DataFrame(height=1)
         if by == ["severity"]:
-            parts = pl.DataFrame(
-                {"severity": sorted(parts["severity"], key=severity_order)}, parts.schema
-            )
+            parts = parts.sort(pl.col(by).cast(pl.Enum(sorted(parts[by[0]], key=severity_order))))
         parts = parts.with_row_index("part")
-        self.rows = grid.models.join(
-            parts, how="cross", maintain_order="left_right"
-        ).with_row_index("row")
+        self.rows = crossed(grid.models, parts).with_row_index("row")
 
-        corrupted = parts.join(pairs, by) if by else parts.join(pairs, how="cross")
-        clean = parts.select("part").join(grid.pairs.filter(IS_CLEAN), how="cross")
+        corrupted = parts.join(pairs, by) if by else crossed(parts, pairs)
+        clean = crossed(parts.select("part"), grid.pairs.filter(IS_CLEAN))
         members = pl.concat(each.select("part", "quantity", *PAIR) for each in (clean, corrupted))
         terms = self.rows.lazy().select("row", "model", "part").join(members.lazy(), "part")
         terms = terms.join(grid.slots.lazy().drop("quantity"), ["model", *PAIR])
@@ -70,10 +66,8 @@ class Means:
         scores = self.grid.table.scores(self.grid.metric, False) if scores is None else scores
         keys = scores.drop("run", "score").columns
         cells = scores.lazy().select(keys).unique(maintain_order=True).with_row_index("cell")
-        terms = (
-            self.weights.lazy().select("row", "quantity", "run", "weight").join(cells, how="cross")
-        )
-        terms = terms.join(scores.lazy(), ["run", *keys], "left")
+        weights = self.weights.lazy().select("row", "quantity", "run", "weight")
+        terms = weights.join(cells, how="cross").join(scores.lazy(), ["run", *keys], "left")
         term = pl.col("weight") * pl.col("score")
         totals = terms.group_by("row", "cell", "quantity").agg(
             mean=pl.when(term.null_count() == 0).then(stable_sum(term))
@@ -82,9 +76,7 @@ class Means:
             pl.col("mean").filter(quantity=name).first().alias(name)
             for name in ("p", "mpc", "validation_mpc")
         )
-        means = (
-            self.rows.lazy().join(found, "row").join(cells, "cell").sort("row", "cell").collect()
-        )
+        means = self.rows.join(found.join(cells, "cell").collect(), "row").sort("row", "cell")
         return means.with_columns(rpc=ratio(means["mpc"], means["p"]))
 
     def terms(self, *quantities: str) -> pl.DataFrame:

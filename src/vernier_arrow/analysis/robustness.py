@@ -6,7 +6,7 @@ from itertools import product
 import polars as pl
 import pyarrow as pa
 
-from vernier_arrow.analysis.frames import to_table
+from vernier_arrow.analysis.frames import crossed, slice_frame, to_table
 from vernier_arrow.analysis.grid import PAIR, Grid, make_grid, unequal_replicas
 from vernier_arrow.analysis.inputs import (
     Breakdown,
@@ -69,10 +69,8 @@ def robustness(
     if intervals:
         if not names_a_study(source):
             raise UsageError("intervals resample images, so they need a study. Make one: `sweep`.")
-        source, sampling = (
-            as_study(source),
-            Sampling(resamples, confidence, seed, cluster, progress),
-        )
+        sampling = Sampling(resamples, confidence, seed, cluster, progress)
+        source = as_study(source)
         bootstrap = Bootstrap.of_study(source, sampling, with_slices="slice" in axes)
     runs = read_run_table(source, manifest, as_list(metric), "slice" in axes, findings)
     table = robustness_table(runs, axes, as_list(over), allow_incomplete, findings, bootstrap)
@@ -108,11 +106,10 @@ def robustness_table(
             rows = rows.join(bounds, ["row", "axis", "value"], "left", maintain_order="left")
         frames.append(rows.with_columns(metric=pl.lit(metric), comparable=grid.comparable))
     has_value = pl.col("p").is_not_null() | pl.col("mpc").is_not_null()
+    rows = pl.concat(frames).filter(IS_OVERALL | has_value)
     parts = {"axes": grid.axis_columns | labels, "intervals": {b: b for b in _BOUNDS if bootstrap}}
     metadata = bootstrap.sampling.metadata if bootstrap else {}
-    return to_table(
-        "robustness", pl.concat(frames).filter(IS_OVERALL | has_value), parts, **metadata
-    )
+    return to_table("robustness", rows, parts, **metadata)
 
 
 def _counts(means: Means) -> pl.DataFrame:
@@ -123,8 +120,7 @@ def _counts(means: Means) -> pl.DataFrame:
 
 
 def _intervals(means: Means, bootstrap: Bootstrap) -> pl.DataFrame:
-    slices = pl.DataFrame(bootstrap.slices, ["axis", "value"], orient="row")
-    cells = means.rows.select("row").join(slices, how="cross", maintain_order="left_right")
+    cells = crossed(means.rows.select("row"), slice_frame(bootstrap.slices))
     ends = (end for draws in means.drawn(bootstrap).values() for end in bootstrap.interval(draws))
     return cells.with_columns(pl.Series(n, e.ravel()) for n, e in zip(_BOUNDS, ends, strict=True))
 

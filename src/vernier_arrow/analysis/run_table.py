@@ -29,6 +29,7 @@ IS_OVERALL = pl.col("axis") == OVERALL
 _SETTINGS = Conditions._fields
 _TEXT_COLUMNS = dict.fromkeys(("run", "axis", "value", *_SETTINGS), pl.String)
 COMPARED = (*_SETTINGS, "n_images")
+_UNKNOWN = pl.lit(None, pl.String)
 _NEVER_MIXED = ("iou_type", "iou_thresholds", "use_cats")
 
 
@@ -84,13 +85,12 @@ def of_stored(
     findings: Mapping[str, Sequence[Finding]],
 ) -> RunTable:
     names, axes = [metric.name for metric in settings.select(metrics)], axes_of(runs)
-    described = pl.DataFrame({"run": runs["run"]} | {axis_column(a): runs[a] for a in axes})
+    described = _described(runs["run"], {axis: runs[axis] for axis in axes})
     rows = {name: slices[name] for name in ("run", "axis", "value", "n_images")}
     rows |= {metric_column(name): stored_metric(slices, name, settings) for name in names}
-    known = (
-        pl.lit(str(settings.options.get(n, "")) or None, pl.String).alias(n) for n in _SETTINGS
-    )
-    frame = _joined(described, pl.DataFrame(rows).with_columns(known))
+    known = {name: pl.lit(str(value)) for name, value in settings.options.items()}
+    scores = pl.DataFrame(rows).with_columns(**dict.fromkeys(_SETTINGS, _UNKNOWN) | known)
+    frame = _joined(described, scores)
     return RunTable(source, frame, axes, names, findings)
 
 
@@ -117,9 +117,7 @@ def of_results(
     ]
     rows = pl.DataFrame(labels, _TEXT_COLUMNS | {"n_images": pl.Float64}, orient="row")
     rows = rows.with_columns(pl.col("n_images").cast(pl.UInt64, strict=False))
-    described = pl.DataFrame(
-        {"run": runs.names} | {axis_column(a): v for a, v in runs.axes.items()}
-    )
+    described = _described(runs.names, runs.axes)
     if any(map(is_ap_or_ar, metrics)):
         # COCO's own metrics speak for the rest, among which `map_size` may be no AP at all.
         standard = [n for n in columns.names if usual_name(n) in ALIASES or Metric.parse(n)]
@@ -133,6 +131,10 @@ def of_results(
     found = {name: run.findings for name, run in runs.results.items()}
     frame = _joined(described, rows.with_columns(scores))
     return RunTable(runs.source, frame, [*runs.axes], metrics, found)
+
+
+def _described(names: Sequence[str], axes: Mapping[str, Sequence[str]]) -> pl.DataFrame:
+    return pl.DataFrame({"run": names} | {axis_column(axis): own for axis, own in axes.items()})
 
 
 def _joined(runs: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:

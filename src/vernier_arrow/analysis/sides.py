@@ -14,7 +14,7 @@ from vernier_arrow.analysis.run_table import of_study
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.inputs import Cross
+from vernier_arrow.core.inputs import Cross, Names
 from vernier_arrow.core.schemas import OVERALL
 from vernier_arrow.core.text import listed
 from vernier_arrow.evaluation.evaluator import Evaluator
@@ -30,7 +30,7 @@ _ROLES = ("base", "candidate")
 class Question:
     """What is asked of two sides, whatever they are."""
 
-    metrics: list[str]
+    metrics: Names | None
     by: list[str]
     slices: Any
     cross: Cross
@@ -40,9 +40,7 @@ class Question:
 
     def bootstrap(self, side: Result | Study, load: Any, partitions: Sequence[Any]) -> Bootstrap:
         if "slice" in self.by and not partitions:
-            raise InputError(
-                "there are no image slices to compare.", "Pass a manifest as {--slices}."
-            )
+            raise InputError("there are no image slices.", "Pass an image manifest as {--slices}.")
         return Bootstrap(side.truth, load, partitions, self.sampling, "slice" in self.by)
 
 
@@ -80,9 +78,7 @@ def of_runs(base: Any, other: Any, gt: Any, question: Question) -> tuple[Bootstr
 
 def _check_same_footing(base: Result | Study, other: Result | Study, is_same_truth: bool) -> None:
     if base.settings != other.settings:
-        problem = (
-            f"the two sides have different settings ({base.settings} against {other.settings})."
-        )
+        problem = f"the sides have different settings ({base.settings} against {other.settings})."
         raise InputError(Finding("different-settings", problem, "Evaluate both in the same way."))
     if not is_same_truth:
         problem = "the two sides have a different ground truth."
@@ -102,12 +98,8 @@ def of_studies(
     ours = question.bootstrap(first, first.matches, first.partitions or second.partitions)
     bootstraps, contrasts = (ours, ours.for_other_runs(second.matches)), list[Contrast]()
     for metric in (each.name for each in first.settings.select(question.metrics)):
-        base = make_grid(of_study(first, [metric]), metric, question.over, findings)
-        candidate = (
-            base
-            if second is first
-            else make_grid(of_study(second, [metric]), metric, question.over, findings)
-        )
+        tables = (of_study(study, [metric]) for study in (first, second))
+        base, candidate = (make_grid(table, metric, question.over, findings) for table in tables)
         grids = _chosen(base, "--base", *models), _chosen(candidate, "--candidate", *models[::-1])
         if second is first and grids[0].models.equals(grids[1].models):
             raise _needs_two_models()
@@ -145,9 +137,8 @@ def _on_one_grid(grids: Sequence[Grid], question: Question, findings: list[Findi
         grids = [grids[0].shared_with(grids[1], findings), grids[1].shared_with(grids[0], [])]
     for role, grid, own in zip(_ROLES, grids, used, strict=True):
         model, name, *_ = grid.models.row(0)
-        if kept := [
-            run for run in own["run"] if "kept" in (f.code for f in grid.table.findings[run])
-        ]:
+        stored = grid.table.findings
+        if kept := [run for run in own["run"] if any(f.code == "kept" for f in stored[run])]:
             problem = f"results of an earlier sweep stand for files that are gone: {listed(kept)}."
             findings.append(Finding("kept", problem))
         is_defined = grid.table.scores(grid.metric)["score"].count() > 0

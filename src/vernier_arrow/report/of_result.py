@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from vernier_arrow.analysis.frames import slice_frame
 from vernier_arrow.analysis.run_table import IS_OVERALL, metric_column, of_results
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.metrics import RECALL_POINTS, Metric, rounded, threshold_label, usual_name
@@ -37,6 +38,7 @@ from vernier_arrow.report.content import (
 from vernier_arrow.writers.display import Column, Display
 
 PRECISION = Scale("precision")
+_UNNAMED = Palette([""])
 
 
 def truth_facts(truth: PreparedTruth) -> dict[str, str]:
@@ -80,17 +82,9 @@ def mean_curve(matches: Matches, truth: PreparedTruth) -> pl.DataFrame:
     return points.with_columns(score=precision.mean(axis=1))
 
 
-def _figure(
-    name: str,
-    caption: str,
-    rows: pl.DataFrame,
-    scale: Scale,
-    draw: charts.Draw = charts.dots,
-    panel: str = "",
-) -> Figure:
-    """Of `score` for a single, unnamed model."""
-    rows = rows.with_columns(model=pl.lit(""), panel=pl.lit(panel), value="score")
-    return charts.figure(draw, name, caption, rows, scale, Palette([""]))
+def _dots(name: str, caption: str, rows: pl.DataFrame, scale: Scale) -> Figure:
+    rows = rows.with_columns(model=pl.lit(""), panel=pl.lit(""), value="score")
+    return charts.figure(charts.dots, name, caption, rows, scale, _UNNAMED)
 
 
 def result_content(run: RunResult, result: Result | None, metrics: list[str]) -> Content:
@@ -109,27 +103,26 @@ def result_content(run: RunResult, result: Result | None, metrics: list[str]) ->
         sizes = pl.Series([f" ({count:,})" if count else "" for count in own["n_images"]])
         rows = own.with_columns(label=slice_labels(own["value"]) + sizes).head(MOST_ROWS)
         caption = f"Images by {slice_label(axis)}, with their number."
-        slices.blocks.append(_figure(f"slices-{axis}", caption, rows, scale))
+        slices.blocks.append(_dots(f"slices-{axis}", caption, rows, scale))
     sections = [Section("Summary", blocks=[Table(Display(summary))]), slices]
     known = run.conditions._asdict().items()
     facts = {k.replace("_", " "): str(v) for k, v in known if v not in (None, NO_SUBSET)}
     if result is not None:
         sections += _match_sections(result, result.settings.select(metric)[0].name, scale)
         facts = truth_facts(result.truth)
-    answer = (
-        f"{scale.title} is {scale.text(scores['score'][0])}{'%' if scale.factor == 100 else ''}."
-    )
+    answer = f"{scale.title} is {scale.text(scores['score'][0])}{'%' * (scale.factor == 100)}."
     return Content("Evaluation report", [answer], sections, facts)
 
 
 def _match_sections(result: Result, metric: str, scale: Scale) -> list[Section]:
     labels, caption = class_labels(result.truth)
     rows = labels.with_columns(score=pl.Series(result.per_class[metric]).gather(labels["category"]))
-    points, panel = mean_curve(result.matches, result.truth), f"IoU {curve_threshold(result.truth)}"
-    about = "Averaged over classes."
-    curve = _figure("precision-recall", about, points, PRECISION, charts.by_recall, panel)
+    points = mean_curve(result.matches, result.truth).rename({"score": "value"})
+    panel, about = pl.lit(f"IoU {curve_threshold(result.truth)}"), "Averaged over classes."
+    points = points.with_columns(model=pl.lit(""), panel=panel)
+    curve = charts.figure(charts.by_recall, "precision-recall", about, points, PRECISION, _UNNAMED)
     return [
-        Section("Classes", blocks=[_figure("classes", caption, rows, scale)]),
+        Section("Classes", blocks=[_dots("classes", caption, rows, scale)]),
         Section("Precision and recall", blocks=[curve]),
     ]
 
@@ -143,7 +136,7 @@ def aggregate_content(cells: Records, baseline: str | None, metrics: list[str]) 
     metric = metrics[0] if metrics else next((n for n in names if usual_name(n) == "ap"), names[0])
     if metric not in names:
         raise UsageError(f"unknown metric {metric!r}. Choose from {listed(names, 30)}.")
-    frame = pl.DataFrame(slices_of(cells), ["axis", "value"], orient="row").with_columns(
+    frame = slice_frame(slices_of(cells)).with_columns(
         n_runs=finite_numbers(cells, labels[2]),
         score=numbers(cells, metric),
         rpc=numbers(cells, metric + RPC) if metric + RPC in cells.columns else np.nan,
@@ -157,10 +150,9 @@ def aggregate_content(cells: Records, baseline: str | None, metrics: list[str]) 
             scale.column(scale.title, own["score"]),
             *([PERCENT.column("rPC", own["rpc"])] if own["rpc"].count() else ()),
         ]
-        figure = _figure(axis, f"The mean of {scale.title} over runs.", own, scale)
-        sections.append(
-            Section(f"By {slice_label(axis)}", blocks=[Table(Display(columns)), figure])
-        )
+        figure = _dots(axis, f"The mean of {scale.title} over runs.", own, scale)
+        table = Table(Display(columns))
+        sections.append(Section(f"By {slice_label(axis)}", blocks=[table, figure]))
     ends = {"highest": frame["score"].arg_max(), "lowest": frame["score"].arg_min()}
     answer = [
         f"{scale.title} is {word} for {frame['axis'][n]} = {frame['label'][n]}: "

@@ -45,18 +45,11 @@ class Ranking:
         means = Means(self.grid).exact(scores)
         return pl.concat(means.with_columns(panel=pl.lit(t), value=q) for q, t in titles.items())
 
-    def figure(
-        self,
-        draw: charts.Draw,
-        name: str,
-        caption: str,
-        rows: pl.DataFrame,
-        scale: Scale | None = None,
-    ) -> Figure:
+    def figure(self, draw: charts.Draw, name: str, caption: str, rows: pl.DataFrame) -> Figure:
         if self.task:
             name, caption = f"{name}-{self.task}", f"Task {self.task}. {caption}"
         rows = rows.with_columns(model="name")
-        return charts.figure(draw, name, caption, rows, scale or self.scale, self.palette)
+        return charts.figure(draw, name, caption, rows, self.scale, self.palette)
 
 
 def make_rankings(grid: Grid, allow_incomplete: bool, findings: list[Finding]) -> list[Ranking]:
@@ -65,11 +58,8 @@ def make_rankings(grid: Grid, allow_incomplete: bool, findings: list[Finding]) -
     columns = grid.axis_columns
     task = next((column for axis, column in columns.items() if plain_name(axis) == "task"), None)
     naming = [column for column in columns.values() if column != task] or pl.lit("model")
-    scores = (
-        Means(grid)
-        .exact()
-        .with_columns(task=task or pl.lit(""), name=pl.concat_str(naming, separator=", "))
-    )
+    name = pl.concat_str(naming, separator=", ")
+    scores = Means(grid).exact().with_columns(task=task or pl.lit(""), name=name)
     scores = scores.sort("task", -pl.col("mpc"), "model", nulls_last=True)
     palette = Palette(scores["name"].unique(maintain_order=True).to_list())
     scale = Scale.of(grid.metric, grid.table.scores(grid.metric)["score"])

@@ -1,6 +1,7 @@
 """The sections that need a study's match tables: differences, classes, hotspots and curves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -94,9 +95,7 @@ def _leads(ranking: Ranking, bootstrap: Bootstrap) -> pl.DataFrame:
     spread = spread_of(mpc[:, :-1] - mpc[:, 1:], bootstrap.n_units[:1])
     low, high = spread.bounds(bootstrap.sampling.tail)
     names = {"ahead": complete["name"][:-1], "behind": complete["name"][1:]}
-    return pl.DataFrame(names | {"delta": spread.estimate, "low": low, "high": high}).drop_nans(
-        "low"
-    )
+    return pl.DataFrame(names | {"delta": spread.estimate, "low": low, "high": high}).drop_nans()
 
 
 def _hotspots(grid: Grid, rankings: Sequence[Ranking], bootstrap: Bootstrap) -> Section:
@@ -144,5 +143,5 @@ def _curves(study: Study, ranking: Ranking) -> Figure:
     ]
     rows = ranking.panels(pl.concat(curves), {"p": "clean", "mpc": "corrupted (mean)"})
     caption = f"At IoU {curve_threshold(study.truth)}, averaged over classes."
-    rows = rows.sort("row", maintain_order=True)
-    return ranking.figure(charts.by_recall, "precision-recall", caption, rows, PRECISION)
+    rows, of_precision = rows.sort("row", maintain_order=True), replace(ranking, scale=PRECISION)
+    return of_precision.figure(charts.by_recall, "precision-recall", caption, rows)

@@ -49,6 +49,5 @@ def intervals(
             rows.append(
                 row | {"metric": name, "estimate": row[name], "low": bounds[0], "high": bounds[1]}
             )
-    metadata = sampling.metadata | settings_metadata(result.settings)
-    metadata |= {"label": result.label, "subset": result.truth.subset}
-    return table_from_rows("intervals", rows, {}, **metadata)
+    metadata = {"label": result.label, **sampling.metadata, **settings_metadata(result.settings)}
+    return table_from_rows("intervals", rows, {}, **metadata, subset=result.truth.subset)
