@@ -2,27 +2,26 @@
 
 import argparse
 import compileall
+import pkgutil
 import platform
 import warnings
-from functools import partial
+from importlib import import_module
 from importlib.metadata import version
 
 import psutil
 
+import benches
 import vernier_arrow as va
-from benches import analysis, boxes, masks, peers
+from benches import peers
 
+# Each module lists its own.
 BENCHMARKS = {
-    **{name: partial(boxes.in_memory, name) for name in ("coco", "many", "dense")},
-    "eval": boxes.one_eval,
-    "slices": boxes.slices,
-    "growth": boxes.growth,
-    "crowded": boxes.one_crowded_image,
-    "aggregate": analysis.aggregate,
-    "bootstrap": analysis.bootstrap,
-    "masks": masks.masks,
-    **{f"sweep-{kind}": partial(boxes.sweep, kind) for kind in ("parquet", "json")},
-    "long-sweep": boxes.long_sweep,
+    name: benchmark
+    for module in pkgutil.iter_modules(benches.__path__)
+    if module.name != "__main__"
+    for name, benchmark in getattr(
+        import_module(f"benches.{module.name}"), "BENCHMARKS", {}
+    ).items()
 }
 
 

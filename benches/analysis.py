@@ -60,3 +60,6 @@ def bootstrap(_):
     for name, own in measured.items():
         own.seconds *= 1000 / (2 * counts[name])
     report("bootstrap, per 1,000 resamples of one run", measured, agree=False)
+
+
+BENCHMARKS = {"aggregate": aggregate, "bootstrap": bootstrap}

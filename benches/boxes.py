@@ -131,3 +131,14 @@ def long_sweep(_):
         short, long = our_sweep(gt, files[0].parent), our_sweep(gt, folder)
     ratio = long.megabytes / short.megabytes
     print(f"\n{len(long.value)} runs: {long} against {short} for 76, {ratio:.2f}× the memory")
+
+
+BENCHMARKS = {
+    **{name: partial(in_memory, name) for name in ("coco", "many", "dense")},
+    "eval": one_eval,
+    "slices": slices,
+    "growth": growth,
+    "crowded": one_crowded_image,
+    **{f"sweep-{kind}": partial(sweep, kind) for kind in ("parquet", "json")},
+    "long-sweep": long_sweep,
+}

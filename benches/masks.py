@@ -26,3 +26,6 @@ def masks(rivals):
     dt = written(workload.folder / "masks.json", lambda: _detections(workload))
     repeats = 1 if "pycocotools" in rivals else 3
     whole_process("masks from JSON", workload.truth_file(), dt, "segm", rivals, repeats)
+
+
+BENCHMARKS = {"masks": masks}

@@ -1,16 +1,13 @@
 """What every analysis gets from the run table: names, units and the checks on settings."""
 
-import shutil
 import subprocess
 import sys
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support.helpers import detections, evaluate, quietly, small_runs, small_truth, truth
+from support.helpers import ROOT, detections, evaluate, quietly, small_runs, small_truth, truth
 
 import vernier_arrow as va
-from vernier_arrow.core.metrics import outdated_names
 
 GRID = {"a": {"corruption": "clean", "model": "m"}, "b": {"corruption": "fog", "model": "m"}}
 
@@ -99,16 +96,12 @@ def test_options_are_worded_for_python_and_on_the_page_for_the_shell(tmp_path):
 
 
 def test_a_study_whose_two_thresholds_are_stored_as_ap(tmp_path):
-    gt, runs = small_truth(tmp_path), small_runs(tmp_path)
+    gt, runs = small_truth(tmp_path), small_runs(tmp_path, ["weak"], ["clean", "fog/1"])
     with quietly():
         study = va.sweep(gt, runs, tmp_path / "new", iou_thresholds=[0.5, 0.95])
-    old = shutil.copytree(study.path, tmp_path / "old")
-    earlier = {new: name for name, new in outdated_names(study.settings.metrics).items()}
-    for path in (old / "slices.parquet", old / "per_class.parquet"):
-        table = pq.read_table(path)
-        names = [earlier.get(name, name) for name in table.column_names]
-        assert "ap" in names
-        pq.write_table(pa.table(table.columns, names, metadata=table.schema.metadata), path)
+    old = ROOT / "tests" / "data" / "study-v1-two-thresholds"
+    assert "ap" in pq.read_schema(old / "slices.parquet").names
+    assert va.Study(old).robustness.equals(study.robustness)
     assert va.robustness(old).equals(va.robustness(study))
     with quietly():
         pages = [

@@ -58,8 +58,8 @@ def assert_nothing_corrupt():
     assert all(pq.read_table(path).num_columns for path in Path("study").rglob("*.parquet"))
 
 
-# A sweep renames its header, 3 tables of truth, 10 match tables, then 7 times to publish.
-@pytest.mark.parametrize("rename", [1, 3, 5, 9, 15, 18, 21])
+# A sweep renames its header, 3 tables of truth, 2 tables for each of 10 runs, and 7 to publish.
+@pytest.mark.parametrize("rename", [1, 3, 5, 10, 25, 28, 31])
 def test_a_killed_sweep_resumes(rename, cli, expected):
     command = [sys.executable, "-B", "-c", KILLED_AT_A_RENAME, str(rename), *SWEEP]
     assert subprocess.run(command).returncode == -signal.SIGKILL
@@ -70,7 +70,7 @@ def test_a_killed_sweep_resumes(rename, cli, expected):
 
 def test_half_replaced_tables_are_never_read(cli, expected):
     cli(*SWEEP, "--exclude=weak")
-    subprocess.run([sys.executable, "-B", "-c", KILLED_AT_A_RENAME, "9", *SWEEP])
+    subprocess.run([sys.executable, "-B", "-c", KILLED_AT_A_RENAME, "15", *SWEEP])
     assert "has not finished" in cli("robustness", "study").err
     assert (cli(*SWEEP).status, contents("study")) == (0, expected)
 

@@ -128,7 +128,8 @@ def test_a_rerun_evaluates_only_what_changed(cli, inputs):
 
 def test_other_reading_options_evaluate_again(cli, inputs):
     first = cli(*SWEEP).out
-    assert cli(*SWEEP, "--box-format=cxcywh").out != first == cli(*SWEEP).out
+    other = cli(*SWEEP, "--box-format=cxcywh", "--accept=contradicted").out
+    assert cli(*SWEEP).out == other != first == cli(*SWEEP, "--box-format=xywh").out
 
 
 def test_another_truth_or_setting_is_refused(cli, inputs, tmp_path):
@@ -140,7 +141,9 @@ def test_another_truth_or_setting_is_refused(cli, inputs, tmp_path):
     other["annotations"][5]["bbox"][0] += 1
     write_json(tmp_path / "gt.json", other)
     done = cli(*SWEEP)
-    assert (done.status, "another ground truth" in done.err, contents("study")) == (1, True, before)
+    after = contents("study")
+    assert after.pop("UNFINISHED.txt")
+    assert (done.status, "another ground truth" in done.err, after) == (1, True, before)
 
 
 @pytest.mark.parametrize("damage", ['[{"image_id": 1, "cat', "", '{"error": "out of memory"}'])
@@ -241,7 +244,7 @@ def test_a_study_of_format_1_opens_whole(study, tmp_path):
 def test_a_later_format_is_refused(tmp_path):
     folder = shutil.copytree(FIXTURE, tmp_path / "new")
     header = json.loads((folder / "study.json").read_text())
-    write_json(folder / "study.json", header | {"format_version": 2})
+    write_json(folder / "study.json", header | {"format_version": 3})
     with pytest.raises(va.InputError, match="Upgrade"):
         va.Study(folder)
 
@@ -285,7 +288,7 @@ def test_kept_runs_follow_a_changed_manifest(tmp_path):
 
 
 @pytest.mark.parametrize("through", ["option", "evaluator"])
-def test_one_thread_starts_no_other(through, tmp_path):
+def test_one_thread_does_all_the_work(through, tmp_path):
     sample, started = Sample(6000, seed=0), set()
     evaluator, runs = sample.evaluator(), {"clean": sample.detect(), "fog_1": sample.detect()}
     for name, table in runs.items():
@@ -298,4 +301,4 @@ def test_one_thread_starts_no_other(through, tmp_path):
         va.sweep(evaluator, tmp_path / "runs", tmp_path / "study", **options)
     finally:
         threading.setprofile(None)
-    assert not started
+    assert len(started) == 1  # it renews the lease

@@ -12,7 +12,7 @@ import pyarrow as pa
 from vernier_arrow.analysis.inputs import as_study, names_a_study
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.metrics import ALIASES, Metric, is_ap_or_ar, outdated_names, usual_name
+from vernier_arrow.core.metrics import ALIASES, Metric, is_ap_or_ar, usual_name
 from vernier_arrow.core.schemas import OVERALL, axes_of
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.core.slices import WHOLE
@@ -87,16 +87,11 @@ def of_stored(
     names, axes = [metric.name for metric in settings.select(metrics)], axes_of(runs)
     described = _described(runs["run"], {axis: runs[axis] for axis in axes})
     rows = {name: slices[name] for name in ("run", "axis", "value", "n_images")}
-    rows |= {metric_column(name): stored_metric(slices, name, settings) for name in names}
+    rows |= {metric_column(name): slices[name] for name in names}
     known = {name: pl.lit(str(value)) for name, value in settings.options.items()}
     scores = pl.DataFrame(rows).with_columns(**dict.fromkeys(_SETTINGS, _UNKNOWN) | known)
     frame = _joined(described, scores)
     return RunTable(source, frame, axes, names, findings)
-
-
-def stored_metric(table: pa.Table, name: str, settings: Settings) -> pa.ChunkedArray:
-    earlier = {new: old for old, new in outdated_names(settings.metrics).items()}
-    return table[name if name in table.column_names else earlier[name]]
 
 
 def of_results(

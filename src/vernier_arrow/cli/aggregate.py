@@ -31,7 +31,7 @@ def aggregate(results: tuple[str, ...], more: tuple[str, ...], **options: Any) -
     output.write(pa.table(va.aggregate(paths, **shared.given(options))))
 
 
-def result_paths(patterns: list[str], output: Output) -> list[str]:
+def result_paths(patterns: list[str], output: Output) -> list[Any]:
     """A glob may match what an earlier call wrote. That is replaced; a run's result is not."""
     from vernier_arrow.readers.results.sources import expand, holds_a_run
     from vernier_arrow.storage.files import File
@@ -40,7 +40,7 @@ def result_paths(patterns: list[str], output: Output) -> list[str]:
         raise UsageError("no results are given.", "Pass {--results}.")
     paths = [path for pattern in patterns for path in expand(pattern)]
     for target in filter(lambda path: path.exists(), output.paths):
-        same = [p for p in paths if p.endswith(target.name) and File(target).is_among([p])]
+        same = [p for p in paths if p.name == target.name and File(target).is_among([p])]
         refuse_inputs([target], filter(holds_a_run, same))
         paths = [path for path in paths if path not in same]
     return paths

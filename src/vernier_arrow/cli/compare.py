@@ -4,6 +4,7 @@ import click
 
 import vernier_arrow as va
 from vernier_arrow.cli import options as shared
+from vernier_arrow.cli import resampling
 from vernier_arrow.cli.output import Output
 from vernier_arrow.core.errors import GateError, UsageError
 
@@ -24,7 +25,7 @@ from vernier_arrow.core.errors import GateError, UsageError
 @shared.repeatable("--by corruption|slice", "Add rows for each corruption or image slice.")
 @shared.option("--max-drop X", "Exit 3 on a clear drop of more than X.", type=float)
 @shared.repeatable("--gate rpc|corruption[=NAME]|AXIS[=VALUE]", "Gate this too, besides P and mPC.")
-@shared.sampling()
+@resampling.options()
 @shared.grid
 @shared.slices
 @shared.settings

@@ -5,6 +5,7 @@ import click
 
 import vernier_arrow as va
 from vernier_arrow.cli import options as shared
+from vernier_arrow.cli import resampling
 from vernier_arrow.cli.output import Output
 from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.text import listed
@@ -26,11 +27,12 @@ _TABLES = ("slices", "per_class", "per_image", "per_detection", "curves", "inter
 @shared.option("--label TEXT", "The name by which `aggregate` knows this run.")
 @shared.settings
 @shared.reading
+@shared.accept("contradicted")
 @click.option("--table", type=click.Choice(_TABLES), help="What to emit. Default: slices.")
 @shared.repeatable("--save TABLE=PATH", "Write another table too, in its extension's format.")
 @shared.option("--intervals", "Short for --table intervals: bootstrap intervals.")
 @shared.repeatable("--metric NAME", "A metric for --intervals; otherwise only ap, the default.")
-@shared.sampling()
+@resampling.options()
 @shared.output
 def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: Any) -> None:
     """COCO AP and AR of one run, overall and by image slice."""
@@ -41,7 +43,7 @@ def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: An
     wanted = {main, *(target.table for target in output.targets if target.table)}
     if unknown := wanted - set(_TABLES):
         raise UsageError(f"there is no table {listed(unknown)}. Choose from {listed(_TABLES)}.")
-    sampling = shared.take(options, ("metric", *shared.SAMPLING))
+    sampling = shared.take(options, ("metric", *resampling.NAMES))
     # To vernier, --metric chooses the kind of summary: ap, which is ours, or olrp.
     if "olrp" in sampling.get("metric", ()):
         raise UsageError("--metric olrp is not supported: there is no LRP error, only AP and AR.")

@@ -4,6 +4,7 @@ import click
 
 import vernier_arrow as va
 from vernier_arrow.cli import options as shared
+from vernier_arrow.cli import resampling
 from vernier_arrow.cli.output import Output
 from vernier_arrow.core.errors import UsageError
 
@@ -27,7 +28,7 @@ _SHOWN = 10
 @shared.option("--severity N", "With --lost: only this severity.")
 @shared.over
 @shared.slices
-@shared.sampling(resamples=200)
+@resampling.options(resamples=200)
 @shared.output
 def hotspots(study: str, lost: str | None, top: int | None, **options: Any) -> None:
     """The classes and image slices that each corruption hurts most, ranked by evidence.

@@ -17,7 +17,6 @@ Options = dict[str, Any]
 FORMATS = ("text", "json", "csv", "parquet", "arrow", "markdown", "latex")
 READ = "vernier_arrow.read"
 READING = ("box_format", "box_units", "class_map", "image_key", "skip_unknown_images")
-SAMPLING = ("resamples", "confidence", "seed", "cluster")
 _MATCHING = ("iou_type", "iou_thresholds", "max_dets", "use_cats", "sigmas", "threads")
 SETTINGS = (*_MATCHING, "images", "categories", "gt_box_format", "gt_box_units")
 
@@ -59,7 +58,7 @@ def choice(flag: str, literal: Any, description: str) -> Decorator:
     return click.option(flag, type=values, help=description)
 
 
-def _together(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda own, add: add(own), reversed(decorators), command)
 
 
@@ -107,15 +106,15 @@ def _unsupported(flag: str, reason: str, harmless: str | None = None) -> Decorat
 
 
 quiet = option("--quiet", "No warnings or progress.", callback=_hush)
-output = _together(
+output = together(
     repeatable("--emit FORMAT[=PATH]", f"{', '.join(FORMATS)}. Default: text, on stdout."), quiet
 )
 cross = repeatable("--cross A,B", "Add a joint cell for each combination of these axes' values.")
 metric = repeatable("--metric NAME", "A metric to give, such as ap50.")
 over = repeatable("--over AXIS", "Average over an axis, such as seed.")
-grid = _together(over, option("--allow-incomplete", "Use only the runs that all models have."))
-slices = _together(option("--slices FILE", "Image manifest: a key, then a column per axis."), cross)
-settings = _together(
+grid = together(over, option("--allow-incomplete", "Use only the runs that all models have."))
+slices = together(option("--slices FILE", "Image manifest: a key, then a column per axis."), cross)
+settings = together(
     option("--iou-type bbox|segm|keypoints", "The shapes to match. Default: bbox."),
     option(
         "--iou-thresholds A,B,...|FIRST:LAST:COUNT",
@@ -138,7 +137,7 @@ settings = _together(
     _unsupported("--parity-mode", "results always equal pycocotools', as in strict", "strict"),
     _unsupported("--dilation-ratio", "there is no boundary IoU"),
 )
-reading = _together(
+reading = together(
     choice("--box-format", BoxFormat, "The layout of the detections' boxes. Default: xywh."),
     choice("--box-units", BoxUnits, "The units of the detections' boxes. Default: pixels."),
     option(
@@ -150,13 +149,8 @@ reading = _together(
 )
 
 
-def sampling(resamples: int = 1000) -> Decorator:
-    return _together(
-        option("--resamples N", f"Bootstrap resamples to draw. Default: {resamples}.", type=int),
-        option("--confidence C", "The level of the intervals. Default: 0.95.", type=float),
-        option("--seed N", "The seed of the resamples. Default: 0.", type=int),
-        option("--cluster AXIS", "Resample whole groups of images, such as videos."),
-    )
+def accept(*codes: str) -> Decorator:
+    return repeatable("--accept CODE", f"Let a finding pass: {', '.join(codes)}.")
 
 
 def evaluator_options(options: Options) -> Options:

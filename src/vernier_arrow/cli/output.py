@@ -4,7 +4,6 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import click
@@ -13,6 +12,7 @@ from vernier_arrow.cli.options import FORMATS, READ, Options
 from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.text import listed
 from vernier_arrow.storage.atomic import write_files
+from vernier_arrow.storage.paths import AnyPath, locate, resolved
 
 _EXTENSIONS = {
     ".txt": "text",
@@ -26,17 +26,17 @@ Special = Mapping[str, Callable[[int | None], bytes]]
 @dataclass(frozen=True)
 class Target:
     format: str
-    path: Path | None  # None is stdout
+    path: AnyPath | None  # None is stdout
     table: str | None = None  # None is the verb's main table
 
 
-def refuse_inputs(paths: Iterable[Path], more: Iterable[str] = ()) -> None:
+def refuse_inputs(paths: Iterable[AnyPath], more: Iterable[str | AnyPath] = ()) -> None:
     """An input may be a folder. The detections in it, and a study's own files, must stay too."""
     from vernier_arrow.storage.files import File
     from vernier_arrow.study.names import is_study_file
 
     noted = click.get_current_context().meta.get(READ, ())
-    read = [Path(given).expanduser() for given in (*noted, *more) if given]
+    read = [locate(given) for given in (*noted, *more) if given]
     for path in paths:
         if path.is_dir():
             raise UsageError(f"{path} is a folder.", "Name a file to write.")
@@ -44,8 +44,9 @@ def refuse_inputs(paths: Iterable[Path], more: Iterable[str] = ()) -> None:
             raise UsageError(f"{path} is an input, and is not overwritten.", "Choose another path.")
 
 
-def _is_run_under(path: Path, inputs: list[Path]) -> bool:
-    if not path.is_file() or {each.resolve() for each in inputs}.isdisjoint(path.resolve().parents):
+def _is_run_under(path: AnyPath, inputs: list[AnyPath]) -> bool:
+    folders = tuple(str(resolved(each) / "_")[:-1] for each in inputs)
+    if not path.is_file() or not str(resolved(path)).startswith(folders):
         return False
     from vernier_arrow.sweeps.sniffing import holds_detections
 
@@ -58,7 +59,7 @@ class Output:
         self.progress = not options.pop("quiet")
         emitted, saved = options.pop("emit") or ["text"], options.pop("save", ())
         self.targets = [*map(_emitted, emitted), *map(_saved, saved)]
-        places = [target.path and target.path.resolve() for target in self.targets]
+        places = [target.path and resolved(target.path) for target in self.targets]
         if len(set(places)) < len(places):
             raise UsageError("two outputs go to one place.", "Give each its own FORMAT=PATH.")
         self.paths = [target.path for target in self.targets if target.path]
@@ -93,7 +94,7 @@ def _emitted(text: str) -> Target:
     if name not in FORMATS or (has_path and not path):
         raise UsageError(f"--emit {text} is not FORMAT[=PATH]. The formats are {listed(FORMATS)}.")
     if path not in ("", "-"):
-        return Target(name, Path(path).expanduser())
+        return Target(name, locate(path))
     if name in ("parquet", "arrow") and sys.stdout.isatty():
         raise UsageError(f"{name} is not for a terminal. Use --emit {name}=PATH.")
     return Target(name, None)
@@ -101,7 +102,7 @@ def _emitted(text: str) -> Target:
 
 def _saved(text: str) -> Target:
     table, _, path = text.partition("=")
-    if Path(path).suffix.lower() not in _EXTENSIONS:
+    if locate(path).suffix.lower() not in _EXTENSIONS:
         raise UsageError(f"--save {text} is not TABLE=PATH ending in {listed(_EXTENSIONS)}.")
     name = table.strip().replace("-", "_")
-    return Target(_EXTENSIONS[Path(path).suffix.lower()], Path(path).expanduser(), name)
+    return Target(_EXTENSIONS[locate(path).suffix.lower()], locate(path), name)

@@ -1,30 +1,31 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
 import vernier_arrow as va
 from vernier_arrow.cli import options as shared
+from vernier_arrow.cli import resampling
 from vernier_arrow.cli.output import refuse_inputs
+from vernier_arrow.storage.paths import locate
 
 
 @click.command(epilog=shared.example("report study --out report.html --figures figures"))
 @click.argument("source", callback=shared.noted)
-@shared.option("--out PATH", "The HTML file to write.", required=True, type=Path)
+@shared.option("--out PATH", "The HTML file to write.", required=True)
 @shared.option("--figures DIR", "Also save each figure there as SVG and PNG.")
 @shared.option("--title TEXT", "The heading of the page.")
 @shared.option("--metric NAME", "The metric to report on. Default: ap.")
 @shared.grid
 @shared.slices
-@shared.sampling(resamples=200)
+@resampling.options(resamples=200)
 @shared.quiet
-def report(source: str, out: Path, quiet: bool, **options: Any) -> None:
+def report(source: str, out: str, quiet: bool, **options: Any) -> None:
     """One HTML file that works offline.
 
     SOURCE is a study, a table with a row per run, an aggregate, or one result.
     --resamples 0 leaves out what needs the bootstrap.
     """
-    refuse_inputs([out.expanduser()])
+    refuse_inputs([locate(out)])
     slicing = shared.take(options, ("slices", "cross"))
     opened = va.Study(source, **slicing) if slicing else source
     va.write_report(opened, out, progress=not quiet, **shared.given(options))

@@ -4,6 +4,7 @@ import click
 
 import vernier_arrow as va
 from vernier_arrow.cli import options as shared
+from vernier_arrow.cli import resampling
 from vernier_arrow.cli.aggregate import result_paths
 from vernier_arrow.cli.output import Output, refuse_inputs
 from vernier_arrow.core.errors import UsageError
@@ -21,7 +22,7 @@ from vernier_arrow.core.errors import UsageError
 @shared.grid
 @shared.slices
 @shared.option("--intervals", "Add bootstrap intervals. Needs a study.")
-@shared.sampling()
+@resampling.options()
 @shared.output
 def robustness(source: tuple[str, ...], **options: Any) -> None:
     """P, mPC and rPC for each model.

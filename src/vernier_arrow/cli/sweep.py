@@ -18,10 +18,14 @@ from vernier_arrow.core.findings import Finding
 )
 @shared.option("--gt FILE", "The ground truth. An existing study needs none.")
 @shared.option("--runs DIR", "The folder of detection files.", callback=shared.noted)
-@shared.option("--out DIR", "The study to write, or to resume.")
+@shared.option(
+    "--out DIR", "The study to write, or to resume: a folder, or a URL such as s3://bucket/study."
+)
 @shared.option("--manifest FILE", "A key and axes for each run.")
 @shared.option("--pattern TEXT", "The axes from each run's name.")
 @shared.repeatable("--exclude GLOB", "Leave out the files that match.")
+@shared.repeatable("--only GLOB", "Evaluate just these runs, with the reading options given.")
+@shared.accept("contradicted", "copied", "stale", "damaged")
 @shared.option("--dry-run", "Show how each file is understood, and stop.")
 @shared.option("--prune", "Forget the runs whose files are gone or excluded.")
 @shared.slices
@@ -52,7 +56,8 @@ def _show_plan(output: Output, options: dict[str, Any]) -> None:
         raise UsageError("a dry run shows how a folder is understood.", "Pass {--runs}.")
     findings: list[Finding] = []
     runs, manifest, pattern, exclude = itemgetter("runs", "manifest", "pattern", "exclude")(options)
-    plan = make_plan(runs, manifest, pattern, exclude, (options["gt"], options["slices"]), findings)
+    inputs, iou_type = (options["gt"], options["slices"]), options["iou_type"] or "bbox"
+    plan = make_plan(runs, manifest, pattern, exclude, inputs, findings, iou_type)
     warn(findings)
     output.write(plan.table)
     plan.check()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, get_args
 
+import numpy as np
+
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import check_choice
 from vernier_arrow.core.inputs import BoxFormat, BoxUnits, ImageKey
@@ -18,6 +20,19 @@ class Detections:
     area: Array
     shapes: Any
     row: Array | None = None  # the number of each in its file, if some were left out
+
+
+@dataclass(frozen=True)
+class DetectionShapes:
+    """The shapes of a run's detections, in input order and in their geometry's own form."""
+
+    shapes: Any
+    image: Array
+    row: Array | None  # as in `Detections`
+
+    def index_of(self, row: Array) -> Array:
+        """Where the shapes of a match table's rows are."""
+        return row if self.row is None else np.searchsorted(self.row, row)
 
 
 # An offset to add, a position in the sorted category list, or a table. None drops a class.

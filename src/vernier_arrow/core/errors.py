@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.text import listed
+from vernier_arrow.core.inputs import Accept, AcceptCode
+from vernier_arrow.core.text import as_list, listed
 
 
 class VernierArrowError(ValueError):
@@ -89,3 +90,11 @@ def warn(findings: Iterable[Finding]) -> None:
 def check_choice(what: str, given: object, choices: Iterable[str]) -> None:
     if given is not None and given not in (allowed := tuple(choices)):
         raise UsageError(f"{what} {given!r} is not supported. Use {listed(allowed)}.")
+
+
+def accepted(given: Accept | None) -> frozenset[str]:
+    """The codes of the findings that the user has seen and lets pass."""
+    codes = frozenset(code.strip() for each in as_list(given) for code in each.split(","))
+    for code in codes:
+        check_choice("accepting", code, get_args(AcceptCode))
+    return codes

@@ -22,12 +22,26 @@ BoxFormat: TypeAlias = Literal["xywh", "xyxy", "cxcywh"]
 BoxUnits: TypeAlias = Literal["pixels", "fractions"]
 ImageKey: TypeAlias = Literal["id", "file_name"]
 
+AcceptCode: TypeAlias = Literal[
+    "contradicted",
+    "copied",
+    "damaged",
+    "inconclusive",
+    "kept",
+    "partial",
+    "stale",
+    "unequal-seeds",
+    "unfinished",
+]
+Accept: TypeAlias = AcceptCode | Sequence[AcceptCode]
+
 PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str]
 Cross: TypeAlias = Sequence[Names] | str | None
 Subset: TypeAlias = str | SupportsIndex | Iterable[str | SupportsIndex]
 TableSource: TypeAlias = PathLike | ArrowStream | Mapping[Any, Any] | Sequence[Mapping[str, Any]]
 DetectionsSource: TypeAlias = TableSource | ArrayLike
+RunsSource: TypeAlias = PathLike | Mapping[str, DetectionsSource]
 ClassMapSource: TypeAlias = int | PathLike | Mapping[Any, int | str | None] | Sequence[int | str]
 SigmasSource: TypeAlias = PathLike | Sequence[float] | ArrayLike | Mapping[Any, Sequence[float]]
 

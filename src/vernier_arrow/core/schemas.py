@@ -21,7 +21,14 @@ AXES = "a string column for each axis"
 FLOATS = "a double column for each metric"
 LANES = "uint64 columns found_0, excused_0, found_1, ...: a pair for every 16 thresholds"
 SHAPE = "list columns for what the IoU type needs: bbox, mask, keypoints, sigmas"
-_VARIABLE = {AXES: pa.string(), FLOATS: pa.float64(), LANES: pa.uint64(), SHAPE: None}
+DETECTED = "a double column for each of x, y, width and height, or a list column mask or keypoints"
+_VARIABLE = {
+    DETECTED: None,
+    AXES: pa.string(),
+    FLOATS: pa.float64(),
+    LANES: pa.uint64(),
+    SHAPE: None,
+}
 
 _TEXT, _COUNT, _INDEX, _REAL, _FLAG = pa.string(), pa.uint64(), pa.int32(), pa.float64(), pa.bool_()
 _SLICE = {"axis": _TEXT, "value": _TEXT}
@@ -75,6 +82,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         **_INTERVAL,
         "verdict": _TEXT,
         "gate": _TEXT,
+        "seeds": FLOATS,
     },
     "hotspots": {
         "axes": AXES,
@@ -108,6 +116,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "matches": _TEXT,
         "messages": pa.list_(_TEXT),
         "findings": _TEXT,
+        "evaluation": _TEXT,
     },
     "study.slices": {"run": _TEXT, "axes": AXES, **_SLICES},
     "study.per_class": {"run": _TEXT, "axes": AXES, **_PER_CLASS},
@@ -118,6 +127,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "width": _REAL,
         "height": _REAL,
         "evaluated": _FLAG,
+        "position": _INDEX,
     },
     "study.image_axes": {"image_index": _INDEX, "axes": AXES},
     "study.classes": {"class_index": _INDEX, **_CLASS, "evaluated": _FLAG, "shape": SHAPE},
@@ -131,6 +141,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "ignore": _FLAG,
         "shape": SHAPE,
     },
+    "study.shapes": {"detection": _INDEX, "image_index": _INDEX, "shape": DETECTED},
     "study.matches": {
         "run": pa.dictionary(pa.int8(), _TEXT),
         "detection": _INDEX,

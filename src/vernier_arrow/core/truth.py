@@ -43,6 +43,7 @@ class Truth:
     sizes: Array  # (images, 2): width and height, NaN where unknown
     annotations: Annotations  # of the evaluated images and classes, in cell order
     sigmas: Array | None  # (classes, k), for keypoints
+    position: Array | None = None  # of each image in the truth's own list, which a model may follow
 
     @property
     def in_fractions(self) -> bool:
@@ -75,6 +76,7 @@ class Truth:
             self.sizes[image_order],
             replace(own, image=image.astype(np.int32), category=category.astype(np.int32)),
             None if self.sigmas is None else self.sigmas[class_order],
+            None if self.position is None else self.position[image_order],
         )
 
 

@@ -1,13 +1,14 @@
 """Prepare a ground truth once; evaluate any number of runs against it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from vernier_arrow.core.canonical import Dataset
-from vernier_arrow.core.detections import Reading
-from vernier_arrow.core.errors import warn
+from vernier_arrow.core.detections import DetectionShapes, Reading
+from vernier_arrow.core.errors import accepted, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import (
+    Accept,
     BoxFormat,
     BoxUnits,
     ClassMapSource,
@@ -92,6 +93,7 @@ class Evaluator:
         class_map: ClassMapSource | None = None,
         image_key: ImageKey | None = None,
         skip_unknown_images: bool = False,
+        accept: Accept | None = None,
     ) -> Result:
         """Match one run, overall and in every slice.
 
@@ -104,6 +106,7 @@ class Evaluator:
             class_map: An offset, "index", "index1", a mapping, or a file that holds one.
             image_key: Whether image ids are the truth's "id" or its "file_name".
             skip_unknown_images: Leave out detections on images that the truth does not list.
+            accept: "contradicted" applies an option even where the data speak clearly against it.
 
         Returns:
             The metrics, and tables by slice, class, image and detection.
@@ -118,10 +121,16 @@ class Evaluator:
         )
         partitions = make_partitions(read_image_axes(manifest, self.truth.images, findings), cross)
         with using_threads(self.threads):
-            matches = match_run(detections, self.truth, reading, findings)
+            matches, shapes = match_run(detections, self.truth, reading, findings, accepted(accept))
         warn(findings)
         return Result(
-            self.truth, matches, partitions, label, [*self.findings, *findings], self.threads
+            self.truth,
+            matches,
+            shapes,
+            partitions,
+            label,
+            [*self.findings, *findings],
+            self.threads,
         )
 
     def __repr__(self) -> str:
@@ -134,16 +143,23 @@ class Evaluator:
 
 
 def match_run(
-    source: object, truth: PreparedTruth, reading: Reading, findings: list[Finding]
-) -> Matches:
+    source: object,
+    truth: PreparedTruth,
+    reading: Reading,
+    findings: list[Finding],
+    accept: Collection[str] = (),
+) -> tuple[Matches, DetectionShapes]:
     """The one matching pass, from any source of detections or their canonical tables."""
     dataset = (
         source
         if isinstance(source, Dataset)
         else read_dataset(Request(source, truth.geometry, False))
     )
-    detections, name = read_detections(dataset, truth, reading, findings), dataset.objects.name
+    detections, name = (
+        read_detections(dataset, truth, reading, findings, "contradicted" in accept),
+        dataset.objects.name,
+    )
     del dataset  # matching needs the memory
     matches = truth.match(detections)
     findings += (replace(f, source=name) for f in run_findings(detections, len(matches.row), truth))
-    return matches
+    return matches, DetectionShapes(detections.shapes, detections.image, detections.row)

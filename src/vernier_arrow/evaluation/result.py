@@ -1,11 +1,12 @@
 """The result of evaluating one run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import isnan
 
 import pyarrow as pa
 
+from vernier_arrow.core.detections import DetectionShapes
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import make_table, settings_metadata
 from vernier_arrow.core.slices import Partition
@@ -33,6 +34,7 @@ class Result:
         self,
         truth: PreparedTruth,
         matches: Matches,
+        shapes: DetectionShapes | Callable[[], DetectionShapes],
         partitions: Sequence[Partition],
         label: str | None,
         findings: list[Finding],
@@ -40,6 +42,7 @@ class Result:
     ) -> None:
         self.truth, self.matches, self.partitions = truth, matches, partitions
         self.settings, self.findings, self._threads = truth.settings, findings, threads
+        self._shapes = shapes
         self.label = None if label is None else str(label)
         self._summaries = self._summarise(per_class=False)
         values = zip(self.settings.names, self._summaries[0].stats.tolist(), strict=True)
@@ -49,6 +52,11 @@ class Result:
     def warnings(self) -> list[str]:
         """The findings in words."""
         return list(map(str, self.findings))
+
+    @cached_property
+    def shapes(self) -> DetectionShapes:
+        """The detections' shapes. A study reads them only when they are asked for."""
+        return self._shapes() if callable(self._shapes) else self._shapes
 
     def _summarise(self, per_class: bool) -> list[Summary]:
         with using_threads(self._threads):

@@ -45,6 +45,7 @@ _FIXES = {
     "class-map": "Renumber them, or confirm them with label_map.",
     "capped": "Raise max_dets to count them.",
     "blank-images": "",
+    "partial": "",
 }
 
 
@@ -112,7 +113,7 @@ def average_precision(
         truth = truth_of(objects, settings, reading, None, [])
         with using_threads(None):
             reading = replace(reading, class_map=0 if is_settled else None)
-            matches = match_run(found, truth, reading, findings)
+            matches, _ = match_run(found, truth, reading, findings, ["contradicted"])
     except InputError as error:
         raise InputError(_in_scorer_terms(error.finding)) from None
     warn(map(_in_scorer_terms, findings if len(truth.classes) else []))

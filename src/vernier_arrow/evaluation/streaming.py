@@ -140,6 +140,7 @@ class StreamingEvaluator:
             cross=cross,
             box_format="xywh",
             class_map=self.class_map,
+            accept="contradicted",
         )
         if self.settings.use_cats and len(unseen := np.setdiff1d(labels, targets["labels"])):
             note = f"no target has the predicted label {listed(map(int, unseen))}, so it has no AP."

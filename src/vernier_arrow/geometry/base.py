@@ -65,6 +65,14 @@ class Geometry(ABC):
     def restored(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Shapes:
         """The reverse of `stored`. `sizes` are those of each row's image."""
 
+    @abstractmethod
+    def stored_detections(self, shapes: Any) -> dict[str, pa.Array]:
+        """Columns for a run's shapes. There are many, so speed counts."""
+
+    @abstractmethod
+    def restored_detections(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Any:
+        """The reverse of `stored_detections`."""
+
     def content(self, shapes: Shapes) -> list[Array]:
         """What a fingerprint covers. Studies hold fingerprints, so this must never change."""
         return [values for _, values in sorted(shapes.items())]

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, offsets_of, reduce_lists, stable_order
-from vernier_arrow.core.arrow import flat_values
+from vernier_arrow.core.arrow import column, flat_values, from_numpy
 from vernier_arrow.core.truth import Truth
 from vernier_arrow.geometry.base import Geometry, Instances, Shapes
 from vernier_arrow.kernel.objects import Objects
@@ -15,6 +15,7 @@ SURELY_PIXELS = 8  # no fraction of an image is larger
 NEARLY_ALL = 0.95  # a few odd boxes must not hide what all the others show
 _GLANCE = 64
 _STRIPS = 32
+_SIDES = ("x", "y", "width", "height")
 
 
 class Box(Geometry):
@@ -34,6 +35,12 @@ class Box(Geometry):
 
     def restored(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Shapes:
         return {"bbox": flat_values(table["bbox"])[0].reshape(-1, 4)}
+
+    def stored_detections(self, shapes: Array) -> dict[str, pa.Array]:
+        return dict(zip(_SIDES, map(from_numpy, shapes.T), strict=True))
+
+    def restored_detections(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Array:
+        return np.column_stack([column(table, name) for name in _SIDES])
 
 
 def box_area(boxes: Array) -> Array:

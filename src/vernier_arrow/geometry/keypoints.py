@@ -61,6 +61,13 @@ class Keypoints(Geometry):
             "bbox": boxes.reshape(-1, 4),
         }
 
+    def stored_detections(self, shapes: Array) -> dict[str, pa.Array]:
+        return self.stored({"keypoints": shapes})
+
+    def restored_detections(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Array:
+        assert sigmas is not None
+        return flat_values(table["keypoints"])[0].reshape(-1, sigmas.shape[1], 3)
+
 
 def _points(given: Instances) -> Array:
     """(n, k, 3), with NaN after each row's last keypoint."""

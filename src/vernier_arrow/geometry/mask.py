@@ -1,5 +1,7 @@
 """Masks, and their overlap, computed on runs of pixels. No dense image is ever built."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -44,6 +46,12 @@ class Mask(Geometry):
         runs, offsets = flat_values(table["mask"])
         height = sizes[:, 1].astype(np.int64)
         return {"mask": Masks.from_runs(runs.reshape(-1, 2), offsets // 2, height)}
+
+    def stored_detections(self, shapes: Masks) -> dict[str, pa.Array]:
+        return self.stored({"mask": shapes})
+
+    def restored_detections(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Any:
+        return self.restored(table, sizes, sigmas)["mask"]
 
     def content(self, shapes: Shapes) -> list[Array]:
         return [shapes["mask"].runs, shapes["mask"].offsets]

@@ -16,12 +16,17 @@ from vernier_arrow.geometry.box import box_area
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.readers.boxes import in_pixels, read_boxes
 from vernier_arrow.readers.checks.classes import check_classes
+from vernier_arrow.readers.checks.options import check_options
 from vernier_arrow.readers.checks.sample import Sample, check_boxes_beside
 from vernier_arrow.readers.class_map import as_mapped, read_classes
 
 
 def read_detections(
-    dataset: Dataset, truth: PreparedTruth, reading: Reading, findings: list[Finding]
+    dataset: Dataset,
+    truth: PreparedTruth,
+    reading: Reading,
+    findings: list[Finding],
+    is_trusted: bool,
 ) -> Detections:
     rows, geometry, defaults = in_truth_terms(dataset, truth), truth.geometry, dataset.defaults
     if not len(rows):
@@ -50,6 +55,8 @@ def read_detections(
         sample.check_boxes(is_assumed, units is None)
     if as_stems is not None:
         sample.check_images(as_stems)
+    if not is_trusted:
+        check_options(sample, rows, reading, given_class, has_boxes=shapes is boxes)
     if reading.class_map is None:
         check_classes(sample, given_class, by_position=class_map is not None)
     if (unknown := category < 0).any():

@@ -56,7 +56,7 @@ def truth_of(
 ) -> PreparedTruth:
     assert dataset.images is not None
     rows, geometry = dataset.objects, GEOMETRIES[settings.iou_type]
-    images, sizes = _images(dataset.images)
+    images, sizes, position = _images(dataset.images)
     classes, _ = _vocabulary(dataset.classes or _occurring_classes(rows), of_files=False)
     image = _references(rows, images, "image", "image_id" if "image_id" in rows else "file_name")
     category = _references(rows, classes, "category", "category_id")
@@ -78,17 +78,17 @@ def truth_of(
     ignore = rows["ignore"] | geometry.unmatchable(objects, shapes)
     annotations = Annotations(rows["id"], image, category, area, rows["iscrowd"], ignore, shapes)
     return PreparedTruth(
-        settings, images, classes, sizes, annotations.in_cell_order(len(classes)), table
+        settings, images, classes, sizes, annotations.in_cell_order(len(classes)), table, position
     )
 
 
-def _images(listed: Rows) -> tuple[Vocabulary, Array]:
-    """With the (width, height) of each. An image may be listed more than once."""
+def _images(listed: Rows) -> tuple[Vocabulary, Array, Array]:
+    """With the (width, height) of each, and where it is first listed."""
     images, index = _vocabulary(listed, of_files=True)
     sizes = np.full((len(images), 2), np.nan)
     for axis, side in enumerate((listed["width"], listed["height"])):
         sizes[index[side > 0], axis] = side[side > 0]
-    return images, sizes
+    return images, sizes, np.unique(index, return_index=True)[1]
 
 
 def _vocabulary(listed: Rows, of_files: bool) -> tuple[Vocabulary, Array]:

@@ -8,7 +8,7 @@ import polars as pl
 from vernier_arrow.analysis.grid import Grid, make_grid
 from vernier_arrow.analysis.hotspots import ranked_cells
 from vernier_arrow.analysis.means import Means
-from vernier_arrow.analysis.run_table import IS_OVERALL, of_study, stored_metric
+from vernier_arrow.analysis.run_table import IS_OVERALL, of_study
 from vernier_arrow.core.corruptions import has_corruptions
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import axes_of
@@ -127,7 +127,7 @@ def _hotspots(grid: Grid, rankings: Sequence[Ranking], bootstrap: Bootstrap) -> 
 
 def _classes(study: Study, ranking: Ranking) -> Figure:
     table, (labels, caption) = study.per_class, class_labels(study.truth)
-    metric = stored_metric(table, ranking.grid.metric, study.settings)
+    metric = table[ranking.grid.metric]
     scores = pl.DataFrame({"run": table["run"], "axis": table["axis"], "score": metric})
     scores = scores.filter(IS_OVERALL & study.settings.use_cats)
     scores = scores.with_columns(category=pl.row_index().over("run"))

@@ -1,7 +1,6 @@
 """Write a report."""
 
 from importlib.util import find_spec
-from pathlib import Path
 
 from vernier_arrow.analysis.inputs import ResultSource, StudySource
 from vernier_arrow.core.errors import UsageError, warn
@@ -10,6 +9,7 @@ from vernier_arrow.core.inputs import Names, PathLike
 from vernier_arrow.core.text import as_list
 from vernier_arrow.stats.bootstrap import Sampling
 from vernier_arrow.storage.atomic import write_files
+from vernier_arrow.storage.paths import AnyPath, locate
 
 
 def can_report() -> bool:
@@ -30,7 +30,7 @@ def write_report(
     seed: int = 0,
     cluster: str | None = None,
     progress: bool = False,
-) -> Path:
+) -> AnyPath:
     """One HTML file that works offline.
 
     Args:
@@ -53,14 +53,14 @@ def write_report(
         raise UsageError('reports need the extra "report". Install it: pip install ".[report]"')
     from vernier_arrow.report import rendering, sources
 
-    path, findings = Path(out).expanduser(), list[Finding]()
+    path, findings = locate(out), list[Finding]()
     sampling = Sampling(resamples, confidence, seed, cluster, progress) if resamples else None
     content = sources.content_of(
         source, as_list(metric)[:1], as_list(over), allow_incomplete, sampling, findings
     )
     files = {path: rendering.page(content, title, findings)}
     if figures is not None:
-        folder = Path(figures).expanduser()
+        folder = locate(figures)
         files |= {folder / name: data for name, data in rendering.images(content)}
     write_files(files)
     warn(findings)

@@ -6,23 +6,28 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile, gettempdir
 from typing import BinaryIO
 
 from vernier_arrow.core.errors import OutputError
+from vernier_arrow.storage.paths import AnyPath, resolved
 
 TEMPORARY_SUFFIX = ".vernier-arrow-tmp"
 
 
 @contextmanager
-def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
+def replacing(*paths: AnyPath) -> Iterator[list[BinaryIO]]:
     """Files to fill. They take the place of `paths` only once every one is complete."""
-    moves: list[tuple[Path, Path]] = []
+    moves: list[tuple[Path, AnyPath]] = []
     try:
         with ExitStack() as stack:
             files = [stack.enter_context(_beside(path, moves)) for path in paths]
             yield files
         for temporary, target in moves:
-            temporary.replace(target)
+            if isinstance(target, Path):
+                temporary.replace(target)
+            else:
+                target.write_bytes(temporary.read_bytes())
     except OSError as error:
         problem = f"cannot write {', '.join(map(str, paths))}: {error.strerror or error}."
         raise OutputError(problem, "Check the path and the free space.") from None
@@ -32,24 +37,36 @@ def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
 
 
 @contextmanager
-def _beside(path: Path, moves: list[tuple[Path, Path]]) -> Iterator[BinaryIO]:
-    if path.exists() and not path.is_file():
+def _beside(path: AnyPath, moves: list[tuple[Path, AnyPath]]) -> Iterator[BinaryIO]:
+    if isinstance(path, Path) and path.exists() and not path.is_file():
         with path.open("wb") as device:  # a pipe or /dev/null must not be replaced
             yield device
         return
-    target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{secrets.token_hex(8)}{TEMPORARY_SUFFIX}")
-    with temporary.open("xb") as file:
+    target = resolved(path)
+    folder = target.parent if isinstance(target, Path) else Path(gettempdir())
+    folder.mkdir(parents=True, exist_ok=True)
+    temporary = folder / f".{secrets.token_hex(8)}{TEMPORARY_SUFFIX}"
+    with temporary.open("x+b") as file:
         moves.append((temporary, target))
-        if target.exists():
+        if isinstance(target, Path) and target.exists():
             shutil.copymode(target, temporary)
         yield file
         file.flush()
         os.fsync(file.fileno())
 
 
-def write_files(contents: Mapping[Path, bytes]) -> None:
+def write_files(contents: Mapping[AnyPath, bytes]) -> None:
     with replacing(*contents) as files:
         for file, content in zip(files, contents.values(), strict=True):
             file.write(content)
+
+
+@contextmanager
+def scratch_file() -> Iterator[BinaryIO]:
+    """A file without a name, which is gone even after a kill."""
+    try:
+        with TemporaryFile() as file:
+            yield file
+    except OSError as error:
+        problem = f"cannot write in {gettempdir()}: {error.strerror or error}."
+        raise OutputError(problem, "Check the free space, or set TMPDIR.") from None

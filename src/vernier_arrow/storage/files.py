@@ -3,13 +3,11 @@
 import gzip
 import io
 import json
-import os
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,6 +15,7 @@ import msgspec
 from vernier_arrow.core import limits
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.inputs import PathLike
+from vernier_arrow.storage.paths import AnyPath, RemotePath, locate, resolved, unreadable
 
 KINDS = {
     ".json": "json",
@@ -27,10 +26,6 @@ KINDS = {
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
 }
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".npy", ".npz")
-
-
-def is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
 
 
 def split_extension(name: str) -> tuple[str, str]:
@@ -48,11 +43,11 @@ def unpacked_limit(packed: bytes) -> int:
 class File:
     """Read at most once, so that a fingerprint and a parse see the same bytes."""
 
-    path: Path
+    path: AnyPath
 
     @classmethod
-    def at(cls, path: "PathLike | File") -> "File":
-        return path if isinstance(path, File) else cls(Path(path).expanduser())
+    def at(cls, path: "PathLike | RemotePath | File") -> "File":
+        return path if isinstance(path, File) else cls(locate(path))
 
     def __str__(self) -> str:
         return str(self.path)
@@ -70,15 +65,17 @@ class File:
         return KINDS.get(extension, "json")
 
     @property
-    def identity(self) -> tuple[int, int] | Path:
+    def identity(self) -> tuple[int, int] | AnyPath:
         """Equal for two paths to one file. Some file systems give every file the inode 0."""
         try:
             status = self.path.stat()
         except OSError as error:
-            raise self.unreadable(error) from None
-        return (status.st_dev, status.st_ino) if status.st_ino else self.path.resolve()
+            raise unreadable(self, error) from None
+        return (
+            (status.st_dev, status.st_ino) if getattr(status, "st_ino", 0) else resolved(self.path)
+        )
 
-    def is_among(self, paths: Iterable[PathLike]) -> bool:
+    def is_among(self, paths: Iterable[PathLike | RemotePath]) -> bool:
         others = (file for file in map(File.at, paths) if file.path.exists())
         return self.path.is_file() and any(self.identity == other.identity for other in others)
 
@@ -98,7 +95,7 @@ class File:
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise self.damaged("gzip", error) from None
         except OSError as error:
-            raise self.unreadable(error) from None
+            raise unreadable(self, error) from None
         if not data or data.isspace():
             raise InputError(
                 f"{self} is empty, so it may not have been written completely.",
@@ -122,9 +119,6 @@ class File:
                 f"{self} holds more than {allowed:,} bytes, the limit for a file like it.",
                 "Store the data as Parquet.",
             )
-
-    def unreadable(self, error: OSError) -> InputError:
-        return InputError(f"cannot read {self}: {error.strerror or error}.", "Check the path.")
 
     def damaged(self, what: str, error: object) -> InputError:
         return InputError(

@@ -1,12 +1,10 @@
-"""Findings as a study stores them: JSON, or in the first release, words alone."""
+"""The findings of a study of format version 1, which stored only their words."""
 
 from collections.abc import Iterable
 
-import msgspec
-
 from vernier_arrow.core.findings import Finding
 
-# A phrase of each message that the first release stored, and the code that it has now.
+# A phrase of each message, and the code that it has now.
 _PHRASES = {
     "kept from an earlier sweep": "kept",
     "with objects have no detections": "blank-images",
@@ -17,14 +15,9 @@ _PHRASES = {
 }
 
 
-def encode_findings(findings: Iterable[Finding]) -> str:
-    return msgspec.json.encode(list(findings)).decode()
+def from_messages(messages: Iterable[str], run: str = "") -> tuple[Finding, ...]:
+    def finding(text: str) -> Finding:
+        code = next((code for words, code in _PHRASES.items() if words in text), "other")
+        return Finding(code, text.removeprefix(f"{run}: "), source=run)
 
-
-def decode_findings(stored: str | None, messages: Iterable[str] = ()) -> list[Finding]:
-    if stored is not None:
-        return msgspec.json.decode(stored, type=list[Finding])
-    return [
-        Finding(next((code for words, code in _PHRASES.items() if words in text), "other"), text)
-        for text in messages
-    ]
+    return tuple(map(finding, messages))

@@ -1,111 +1,142 @@
-"""A study's header, and the stamp that ties each of its files to it."""
+"""A study's header: its settings, its index of runs, and the checksums of its tables."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import msgspec
-import pyarrow as pa
-import pyarrow.parquet as pq
+import xxhash
 
+from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.schemas import SCHEMAS, metadata_of, settings_metadata
+from vernier_arrow.core.schemas import SCHEMAS, settings_metadata
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.protocols.settings import make_settings
 from vernier_arrow.storage.files import File
-from vernier_arrow.study.findings import decode_findings
-from vernier_arrow.study.names import HEADER, is_study
+from vernier_arrow.storage.paths import AnyPath
+from vernier_arrow.study.findings import from_messages
+from vernier_arrow.study.names import HEADER, MATCHES
 
-FORMAT, FORMAT_VERSION = "vernier-arrow study", 1
+FORMAT, FORMAT_VERSION = "vernier-arrow study", 2
 DONE, FAILED, MISSING = "done", "failed", "missing"
+# Findings that keep a run's sound results out of the tables, and the status that each gives it.
+HOLDS = {"copied": FAILED, "stale": MISSING}
 _WITH_AXES = ("study.runs", "study.per_class", "study.slices", "plan")
 RESERVED_NAMES = {name for kind in _WITH_AXES for name in SCHEMAS[kind]} - {"axes", "metrics"}
+_STORED_TABLE = re.compile(rf"{MATCHES}/[\w-]+\.parquet")
 
 
-class StoredSettings(msgspec.Struct, frozen=True):
-    iou_type: str
-    iou_thresholds: tuple[float, ...]
-    max_dets: tuple[int, ...]
-    use_cats: bool
+class Evaluation(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A stored match table, and where it came from. Version 1 recorded only the file."""
+
+    file: str
+    checksum: str | None = None
+    content: str | None = None  # equal for runs with the same detections, however they were saved
+    source: str | None = None  # the digest of the file of detections
+    reading: Reading | None = None
+
+    def __post_init__(self) -> None:
+        if not _STORED_TABLE.fullmatch(self.file):
+            raise ValueError(f"{self.file!r} is not among the study's match tables")
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    name: str
+    axes: Mapping[str, str]
+    status: str = DONE
+    evaluation: Evaluation | None = None  # a failed run keeps that of its last good file
+    findings: tuple[Finding, ...] = ()
+    accepted: tuple[str, ...] = ()  # codes of HOLDS that no longer hold it
+
+    @property
+    def codes(self) -> set[str]:
+        return {finding.code for finding in self.findings}
+
+    @property
+    def has_results(self) -> bool:
+        """Whether its match table stands for it, even if that is held back."""
+        return self.status == DONE or bool(self.codes & {*HOLDS})
+
+    def judged(self, accept: Iterable[str] = ()) -> "StoredRun":
+        """With the status that its findings give it."""
+        if not self.has_results:
+            return self
+        accepted = self.codes & {*HOLDS} & {*self.accepted, *accept}
+        status = next((HOLDS[code] for code in HOLDS if code in self.codes - accepted), DONE)
+        return replace(self, status=status, accepted=tuple(sorted(accepted)))
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
-    options: StoredSettings = msgspec.field(name="settings")
+    options: dict[str, Any] = msgspec.field(name="settings")
     truth_fingerprint: str
+    complete: bool = False  # false until the result tables are all in place
     cross: tuple[tuple[str, ...], ...] = ()
     findings: tuple[Finding, ...] = ()
-    complete: bool = False  # false until the result tables are all in place
+    checksums: dict[str, str] = {}
+    runs: tuple[StoredRun, ...] | None = None  # None if they have to be found in the tables
 
     @cached_property
     def settings(self) -> Settings:
-        return make_settings(**msgspec.structs.asdict(self.options))
+        return make_settings(**self.options)
 
     @property
     def stamp(self) -> dict[str, str]:
         """The metadata by which a file is known as this study's own."""
         return {"truth_fingerprint": self.truth_fingerprint, **settings_metadata(self.settings)}
 
+    def but(self, **changes: Any) -> "Header":
+        return msgspec.structs.replace(self, **changes)
+
     def to_bytes(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+        document = msgspec.json.decode(msgspec.json.encode(self))
+        sealed = document | {"checksum": checksum(msgspec.json.encode(document))}
+        return msgspec.json.format(msgspec.json.encode(sealed)) + b"\n"
 
 
-@dataclass(frozen=True)
-class StoredRun:
-    """A row of runs.parquet."""
-
-    name: str
-    axes: Mapping[str, str]
-    status: str
-    matches: str | None  # a failed run keeps the table of its last good file
-    findings: Sequence[Finding] = ()
+def checksum(content: Any) -> str:
+    return xxhash.xxh3_64_hexdigest(content)
 
 
-def read_header(folder: Path) -> Header:
-    if not is_study(folder):
-        raise InputError(f"{folder} is not a study: it has no {HEADER}. Make one with `sweep`.")
-    document = File(folder / HEADER).json()
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{folder / HEADER} was not written by `sweep`. Use another folder.")
-    if document.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{folder} has format version {document.get('format_version')}, and this release "
-            f"reads version {FORMAT_VERSION}. Upgrade vernier-arrow."
+def axes_among(runs: Iterable[StoredRun]) -> list[str]:
+    """Those of the best described run first, so that `model` and `seed` keep their places."""
+    return [
+        *dict.fromkeys(
+            axis for run in sorted(runs, key=lambda r: -len(r.axes)) for axis in run.axes
         )
-    document.setdefault(
-        "findings", msgspec.to_builtins(decode_findings(None, document.get("warnings", ())))
-    )
+    ]
+
+
+def read_header(folder: AnyPath) -> Header:
+    path = folder / HEADER
+    if not path.is_file():
+        raise InputError(f"{folder} is not a study: it has no {HEADER}. Make one with `sweep`.")
     try:
-        return msgspec.convert(document, Header)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{folder / HEADER} is damaged: {error}. Restore it.") from None
-
-
-def read_table(path: Path, header: Header) -> pa.Table:
-    try:
-        with pq.ParquetFile(path, memory_map=True) as parquet:
-            table = parquet.read(use_threads=False)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"{path} is missing or damaged ({str(error).splitlines()[0]}). "
-            "Remove it and run the sweep again."
-        ) from None
-    if not _is_stamped(table.schema, header):
-        raise InputError(f"{path} is not of this study. Move it away and run the sweep again.")
-    return table
-
-
-def own_metadata(path: Path, header: Header) -> dict[str, str] | None:
-    """A file's metadata if this study wrote it, else None."""
-    try:
-        schema = pq.read_schema(path)
-    except (pa.ArrowException, OSError):
-        return None
-    return metadata_of(schema) if _is_stamped(schema, header) else None
-
-
-def _is_stamped(schema: pa.Schema, header: Header) -> bool:
-    return header.stamp.items() <= metadata_of(schema).items()
+        document = msgspec.json.decode(File(path).data)
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise InputError(
+                f"{path} is damaged, or was not written by `sweep`. Use another folder."
+            )
+        version = document.get("format_version")
+        if version == 1:
+            document["findings"] = msgspec.to_builtins(from_messages(document.get("warnings", ())))
+        elif version != FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {version}, and this release reads up to version "
+                f"{FORMAT_VERSION}. Upgrade vernier-arrow."
+            )
+        elif document.pop("checksum", None) != checksum(msgspec.json.encode(document)):
+            raise ValueError("its checksum does not match")
+        header = msgspec.convert(document, Header)
+        _ = header.settings
+    except InputError:
+        raise
+    except (msgspec.MsgspecError, TypeError, ValueError) as error:
+        fix = "Restore it, or move it away and run the sweep again."
+        raise InputError(f"{path} is damaged: {error}.", fix, "damaged") from None
+    return header

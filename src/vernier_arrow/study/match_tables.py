@@ -1,14 +1,16 @@
-"""A run's match table as Parquet, and back."""
+"""A run's match table and its detections' shapes as Parquet, and back."""
 
 import json
-from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
 from vernier_arrow.core.arrow import column, from_numpy, to_numpy
+from vernier_arrow.core.detections import DetectionShapes, Reading
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import make_table, metadata_of
 from vernier_arrow.evaluation.reductions import partner_columns
@@ -16,18 +18,78 @@ from vernier_arrow.kernel.lanes import Lanes
 from vernier_arrow.kernel.matches import Matches, Tally
 from vernier_arrow.kernel.matching import Outcomes
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.storage.atomic import replacing
-from vernier_arrow.study.findings import decode_findings, encode_findings
-from vernier_arrow.study.layout import Header, read_table
+from vernier_arrow.storage.atomic import write_files
+from vernier_arrow.storage.paths import AnyPath
+from vernier_arrow.study.findings import from_messages
+from vernier_arrow.study.layout import Evaluation, Header, checksum
+from vernier_arrow.study.names import MATCHES, SHAPES
+from vernier_arrow.writers.documents import to_json
 
 _ONLY_IF_MATCHED = ("object_index", "iou")
 _PAGE_ROWS = 1 << 17
 _IGNORED = "excused"  # the documented name of those columns
 
 
-def write_matches(
-    path: Path, header: Header, run: str, matches: Matches, findings: Sequence[Finding]
-) -> None:
+def table_prefix(run: str) -> str:
+    """The start of the name of every table of this run."""
+    return checksum(run.encode())[:8]
+
+
+def table_key(run: str, source: str, reading: Reading, header: Header) -> str:
+    """It changes with anything that could change the table. The file's checksum follows it."""
+    return (
+        table_prefix(run)
+        + xxhash.xxh3_128_hexdigest(to_json([run, source, reading, header.stamp]))[:24]
+    )
+
+
+def shapes_file(matches_file: str) -> str:
+    return f"{SHAPES}/{matches_file.rpartition('/')[2].partition('-')[0]}.parquet"
+
+
+def store_run(
+    folder: AnyPath,
+    metadata: dict[str, str],
+    truth: PreparedTruth,
+    matches: Matches,
+    shapes: DetectionShapes,
+) -> Evaluation:
+    """`metadata` holds the study's stamp, and the run's key, name, source, reading and findings."""
+    columns = {
+        "detection": np.arange(len(shapes.image)) if shapes.row is None else shapes.row,
+        "image_index": shapes.image,
+        "shape": truth.geometry.stored_detections(shapes.shapes),
+    }
+    of_shapes = _encoded(make_table("study.shapes", columns, **metadata))
+    table = make_table(
+        "study.matches",
+        _match_columns(metadata["run"], matches),
+        shapes=checksum(of_shapes),
+        **metadata,
+    )
+    content = _encoded(table)
+    file = f"{MATCHES}/{metadata['key']}-{(own := checksum(content))}.parquet"
+    write_files({folder / shapes_file(file): of_shapes, folder / file: content})
+    return described(file, own, table, matches)
+
+
+def described(file: str, own_checksum: str, table: pa.Table, matches: Matches) -> Evaluation:
+    metadata, outcomes, digest = metadata_of(table), matches.tally.outcomes, xxhash.xxh3_128()
+    for values in (matches.image, matches.category, matches.score, outcomes.found, outcomes.iou):
+        digest.update(np.ascontiguousarray(values).ravel().data)
+    reading = msgspec.json.decode(metadata.get("reading", "null"), type=Reading | None)
+    content = digest.hexdigest() if len(matches.row) else ""
+    return Evaluation(file, own_checksum, content, metadata.get("source"), reading)
+
+
+def stored_findings(table: pa.Table | pa.Schema, run: str) -> tuple[Finding, ...]:
+    metadata = metadata_of(table)
+    if "findings" not in metadata:
+        return from_messages(json.loads(metadata["warnings"]), run)
+    return msgspec.json.decode(metadata["findings"], type=tuple[Finding, ...])
+
+
+def _match_columns(run: str, matches: Matches) -> dict[str, Any]:
     outcomes, n_rows = matches.tally.outcomes, len(matches.row)
     lanes = {}
     for word in range(len(outcomes.found)):
@@ -35,7 +97,7 @@ def write_matches(
             lanes[f"{name}_{word}"] = np.zeros(n_rows, np.uint64)
             lanes[f"{name}_{word}"][outcomes.position] = words[word]
     partner, iou = partner_columns(matches)
-    columns = {
+    return {
         "run": pa.DictionaryArray.from_arrays(from_numpy(np.zeros(n_rows, np.int8)), [run]),
         "detection": matches.row,
         "image_index": matches.image,
@@ -47,26 +109,27 @@ def write_matches(
         "iou": iou,
         "lanes": lanes,
     }
-    described = {"key": path.stem, "findings": encode_findings(findings), **header.stamp}
-    table = make_table("study.matches", columns, **described)
+
+
+def _encoded(table: pa.Table) -> pa.Buffer:
     # Null flags, dictionaries and statistics would cost more time here than matching does.
     fields = [field.with_nullable(field.name in _ONLY_IF_MATCHED) for field in table.schema]
-    with replacing(path) as (file,):
-        pq.write_table(
-            pa.table(table.columns, schema=pa.schema(fields, table.schema.metadata)),
-            file,
-            use_dictionary=["run"],
-            write_statistics=["run"],
-            compression=dict.fromkeys(("class_index", *lanes), "lz4"),
-            write_batch_size=_PAGE_ROWS,
-            max_rows_per_page=_PAGE_ROWS,
-        )
+    repetitive = [f.name for f in fields if f.type == pa.uint64() or f.name == "class_index"]
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        pa.table(table.columns, schema=pa.schema(fields, table.schema.metadata)),
+        sink,
+        use_dictionary=["run"],
+        write_statistics=["run"],
+        compression=dict.fromkeys(repetitive, "lz4"),
+        write_batch_size=_PAGE_ROWS,
+        max_rows_per_page=_PAGE_ROWS,
+    )
+    return sink.getvalue()
 
 
-def read_matches(path: Path, header: Header, truth: PreparedTruth) -> tuple[Matches, list[Finding]]:
-    """The match table, and the warnings that reading its detections gave."""
-    table = read_table(path, header)
-    words = range(Lanes(header.settings.iou_thresholds).n_words)
+def matches_from(table: pa.Table, truth: PreparedTruth) -> Matches:
+    words = range(Lanes(truth.settings.iou_thresholds).n_words)
     found, ignored = (
         np.stack([column(table, f"{n}_{w}") for w in words]) for n in ("found", _IGNORED)
     )
@@ -78,11 +141,14 @@ def read_matches(path: Path, header: Header, truth: PreparedTruth) -> tuple[Matc
     outcomes = Outcomes(position, found[:, position], ignored[:, position], partner, iou)
     names = ("detection", "image_index", "class_index", "score", "rank", "areas")
     row, image, category, score, rank, areas = (column(table, name) for name in names)
-    group = category if header.settings.use_cats else np.zeros_like(category)
+    group = category if truth.settings.use_cats else np.zeros_like(category)
     offsets = np.searchsorted(group, np.arange(truth.objects.n_groups + 1, dtype=group.dtype))
-    tally = Tally(offsets, areas, outcomes, rank.take(position))
-    described = metadata_of(table)
-    findings = decode_findings(
-        described.get("findings"), json.loads(described.get("warnings", "[]"))
+    return Matches(
+        row, image, category, score, rank, Tally(offsets, areas, outcomes, rank.take(position))
     )
-    return Matches(row, image, category, score, rank, tally), findings
+
+
+def shapes_from(table: pa.Table, truth: PreparedTruth) -> DetectionShapes:
+    image = column(table, "image_index")
+    shapes = truth.geometry.restored_detections(table, truth.sizes[image], truth.sigmas)
+    return DetectionShapes(shapes, image, column(table, "detection"))

@@ -1,25 +1,25 @@
 """What the files of a study are called."""
 
-from pathlib import Path
-from typing import Any
+from vernier_arrow.storage.paths import AnyPath, is_path, locate, resolved
 
-HEADER, MATCHES = "study.json", "matches"
+HEADER, UNFINISHED = "study.json", "UNFINISHED.txt"
+MATCHES, SHAPES = "matches", "shapes"
 TRUTH_TABLES = ("images", "classes", "objects")
 RESULT_TABLES = ("runs", "image_axes", "slices", "per_class", "robustness")
 
 
-def is_study(source: Any) -> bool:
-    return isinstance(source, str | Path) and (Path(source).expanduser() / HEADER).is_file()
+def is_study(source: object) -> bool:
+    return is_path(source) and (locate(source) / HEADER).is_file()
 
 
-def table_path(folder: Path, name: str) -> Path:
+def table_path(folder: AnyPath, name: str) -> AnyPath:
     return folder / f"{name}.parquet"
 
 
-def is_study_file(path: Path) -> bool:
-    path = path.resolve()
+def is_study_file(path: AnyPath) -> bool:
+    path = resolved(path)
     folder = path.parent
-    own = [folder / HEADER, *(table_path(folder, n) for n in (*TRUTH_TABLES, *RESULT_TABLES))]
-    if folder.name == MATCHES and is_study(folder.parent):
+    if folder.name in (MATCHES, SHAPES) and is_study(folder.parent):
         return path.exists()
-    return is_study(folder) and path in own
+    own = (HEADER, UNFINISHED, *(f"{name}.parquet" for name in (*TRUTH_TABLES, *RESULT_TABLES)))
+    return path.name in own and is_study(folder)

@@ -1,8 +1,9 @@
 """A study, opened for reading."""
 
+from collections.abc import Collection, Iterable
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,26 +11,22 @@ import pyarrow as pa
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding, once_per_code
 from vernier_arrow.core.inputs import Cross, PathLike, Subset, TableSource
-from vernier_arrow.core.schemas import OVERALL, UNASSIGNED, axes_of
+from vernier_arrow.core.schemas import OVERALL, UNASSIGNED
 from vernier_arrow.core.slices import ImageAxes, Partition, crossings, make_partitions
 from vernier_arrow.core.text import counted, listed
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.readers.slices import read_image_axes
-from vernier_arrow.study import layout
-from vernier_arrow.study.match_tables import read_matches
-from vernier_arrow.study.names import TRUTH_TABLES, table_path
-from vernier_arrow.study.result_tables import image_axes_from, run_table, runs_from
-from vernier_arrow.study.truth_tables import truth_from
+from vernier_arrow.storage.paths import locate
+from vernier_arrow.study.audit import with_copies_marked
+from vernier_arrow.study.folder import Folder
+from vernier_arrow.study.index import read_runs, upgraded
+from vernier_arrow.study.layout import DONE, axes_among, read_header
+from vernier_arrow.study.names import UNFINISHED
+from vernier_arrow.study.result_tables import image_axes_from, run_table, runs_table
 from vernier_arrow.writers.display import display
 from vernier_arrow.writers.text import html_table
-
-
-def read_stored_truth(folder: Path, header: layout.Header) -> PreparedTruth:
-    paths = {name: table_path(folder, name) for name in TRUTH_TABLES}
-    tables = {name: layout.read_table(path, header) for name, path in paths.items()}
-    return truth_from(tables, header.settings)
 
 
 class Study:
@@ -48,16 +45,18 @@ class Study:
     def __init__(
         self, path: PathLike, *, slices: TableSource | None = None, cross: Cross = None
     ) -> None:
-        self.path = Path(path).expanduser()
-        self.header = layout.read_header(self.path)
+        self.path = locate(path)
+        self.header = read_header(self.path)
         if not self.header.complete:
-            raise InputError(f"the sweep into {self.path} has not finished. Run it again.")
-        self.settings = self.header.settings
-        self.runs = self._table("runs")
-        self.stored_runs = {run.name: run for run in runs_from(self.runs)}
-        self._is_resliced = slices is not None or bool(cross)
+            raise InputError(
+                f"the sweep into {self.path} has not finished. Run it again.", code="unfinished"
+            )
+        self.settings, self._folder = self.header.settings, Folder(self.path, self.header)
+        self._is_unfinished = (self.path / UNFINISHED).exists()
+        self.stored_runs = {run.name: run for run in read_runs(self._folder)}
+        self._is_recomputed = slices is not None or bool(cross)
         if slices is None:
-            self.image_axes: ImageAxes = image_axes_from(self._table("image_axes"))
+            self.image_axes: ImageAxes = image_axes_from(self._folder.table("image_axes"))
         else:
             findings: list[Finding] = []
             self.image_axes = read_image_axes(slices, self.truth.images, findings)
@@ -65,12 +64,42 @@ class Study:
         kept = self.header.cross if slices is None else ()
         self.cross = crossings(cross, list(self.image_axes)) if cross else list(kept)
 
-    def _table(self, name: str) -> pa.Table:
-        return layout.read_table(table_path(self.path, name), self.header)
+    def accepting(self, codes: Collection[str]) -> "Study":
+        """The same study, with the runs that only findings of these codes hold back."""
+        runs = {name: run.judged(codes) for name, run in self.stored_runs.items()}
+        if all(run.status == self.stored_runs[name].status for name, run in runs.items()):
+            return self
+        other = copy(self)
+        for stale in ("runs", "slices", "per_class"):
+            vars(other).pop(stale, None)
+        other.stored_runs, other._is_recomputed = runs, True
+        return other
+
+    def findings_of(self, runs: Iterable[str]) -> list[Finding]:
+        """All that is known against some runs, and against the sweep that stored them.
+
+        For a study of format version 1 this reads their match tables.
+        """
+        own = [self.stored_runs[name] for name in runs]
+        if self.header.format_version == 1:
+            own = with_copies_marked(
+                [upgraded(self._folder, run) if run.has_results else run for run in own]
+            )
+        return [*self._of_sweep(), *(finding for run in own for finding in run.findings)]
+
+    def _of_sweep(self) -> list[Finding]:
+        problem = "its latest sweep was refused, stopped or still runs: these are earlier results."
+        unfinished = Finding("unfinished", problem, "Run the sweep again.", source=str(self.path))
+        return [unfinished] if self._is_unfinished else []
+
+    @property
+    def truth(self) -> PreparedTruth:
+        return self._folder.truth
 
     @cached_property
-    def truth(self) -> PreparedTruth:
-        return read_stored_truth(self.path, self.header)
+    def runs(self) -> pa.Table:
+        """A row for each run: its axes, status and findings."""
+        return runs_table([*self.stored_runs.values()], self.header)
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -78,14 +107,14 @@ class Study:
 
     @property
     def findings(self) -> list[Finding]:
-        """What deserved a look in the truth and, once for each kind, in the finished runs."""
-        of_runs = (each for name in self.finished for each in self.stored_runs[name].findings)
-        return [*self.header.findings, *once_per_code(of_runs)]
+        """What deserves a look in the truth, the sweep and, once for each kind, the runs."""
+        of_runs = (each for run in self.stored_runs.values() for each in run.findings)
+        return [*self.header.findings, *self._of_sweep(), *once_per_code(of_runs)]
 
     @property
     def finished(self) -> list[str]:
         """The names of the runs that have results."""
-        return [run.name for run in self.stored_runs.values() if run.status == layout.DONE]
+        return [run.name for run in self.stored_runs.values() if run.status == DONE]
 
     @cached_property
     def slices(self) -> pa.Table:
@@ -100,7 +129,7 @@ class Study:
     @cached_property
     def robustness(self) -> pa.Table:
         """The stored table of P, mPC and rPC; empty if the runs have no corruptions."""
-        return self._table("robustness")
+        return self._folder.table("robustness")
 
     @property
     def summary(self) -> pa.Table:
@@ -111,9 +140,9 @@ class Study:
         return self.slices.filter(pa.array(is_overall, pa.bool_())).drop_columns(["axis", "value"])
 
     def _results(self, kind: str) -> pa.Table:
-        if not self._is_resliced or not self.finished:
-            return self._table(kind)
-        axes = axes_of(self.runs)
+        if not self._is_recomputed or not self.finished:
+            return self._folder.table(kind)
+        axes = axes_among(self.stored_runs.values())
         return pa.concat_tables(
             run_table(getattr(self.result(name), kind), self.stored_runs[name], axes, self.header)
             for name in self.finished
@@ -122,19 +151,24 @@ class Study:
     def matches(self, run: str) -> Matches:
         """One run's match table, as the kernel holds it."""
         stored = self.stored_runs.get(run)
-        if stored is None or stored.status != layout.DONE or stored.matches is None:
+        if stored is None or stored.status != DONE or stored.evaluation is None:
             raise UsageError(f"{self.path} has no finished run {run!r}: {listed(self.finished)}.")
-        return read_matches(self.path / stored.matches, self.header, self.truth)[0]
+        return self._folder.matches(stored)
 
     def result(self, run: str, *, categories: Subset | None = None) -> Result:
         """One run as `Evaluator.evaluate` gives it, for all classes or for some."""
         truth, matches = self.truth, self.matches(run)
         if categories is not None:
             truth, matches = _of_classes(truth, matches, categories)
-        return Result(truth, matches, self.partitions, run, list(self.stored_runs[run].findings))
+        stored = self.stored_runs[run]
+        shapes = partial(self._folder.shapes, stored)
+        return Result(truth, matches, shapes, self.partitions, run, list(stored.findings))
 
     def __repr__(self) -> str:
-        axes = {a: set(self.runs[a].to_pylist()) - {UNASSIGNED} for a in axes_of(self.runs)}
+        axes = {
+            a: set(self.runs[a].to_pylist()) - {UNASSIGNED}
+            for a in axes_among(self.stored_runs.values())
+        }
         sizes = ", ".join(f"{len(values)} × {axis}" for axis, values in axes.items())
         return f"<Study {self.path}: {counted(len(self.finished), 'run')} ({sizes})>"
 

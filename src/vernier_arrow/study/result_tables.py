@@ -1,40 +1,44 @@
 """A study's runs, image axes and per-run results as tables, and back."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
+from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import UNASSIGNED, axes_of, make_table, metadata_of
 from vernier_arrow.core.slices import ImageAxes
-from vernier_arrow.study.findings import decode_findings, encode_findings
-from vernier_arrow.study.layout import Header, StoredRun
+from vernier_arrow.study.findings import from_messages
+from vernier_arrow.study.layout import Evaluation, Header, StoredRun, axes_among
 
 
-def runs_table(runs: Sequence[StoredRun], axes: Sequence[str], header: Header) -> pa.Table:
+def runs_table(runs: Sequence[StoredRun], header: Header) -> pa.Table:
     columns = {
         "run": [run.name for run in runs],
-        "axes": {axis: [run.axes.get(axis, UNASSIGNED) for run in runs] for axis in axes},
+        "axes": {a: [run.axes.get(a, UNASSIGNED) for run in runs] for a in axes_among(runs)},
         "status": [run.status for run in runs],
-        "matches": [run.matches for run in runs],
+        "matches": [run.evaluation and run.evaluation.file for run in runs],
         "messages": [[each.words("shell") for each in run.findings] for run in runs],
-        "findings": [encode_findings(run.findings) for run in runs],
+        "findings": [msgspec.json.encode(run.findings).decode() for run in runs],
+        "evaluation": [msgspec.json.encode(run.evaluation).decode() for run in runs],
     }
     return make_table("study.runs", columns, **header.stamp)
 
 
 def runs_from(table: pa.Table) -> list[StoredRun]:
-    axes = axes_of(table)
-    return [
-        StoredRun(
-            r["run"],
-            {a: r[a] for a in axes},
-            r["status"],
-            r["matches"],
-            decode_findings(r.get("findings"), r["messages"]),
-        )
-        for r in table.to_pylist()
-    ]
+    def run(row: dict[str, Any]) -> StoredRun:
+        if "evaluation" in axes or "evaluation" not in row:  # version 1
+            evaluation = row["matches"] and Evaluation(row["matches"])
+            findings = from_messages(row["messages"], row["run"])
+        else:
+            evaluation = msgspec.json.decode(row["evaluation"], type=Evaluation | None)
+            findings = msgspec.json.decode(row["findings"], type=tuple[Finding, ...])
+        return StoredRun(row["run"], {a: row[a] for a in axes}, row["status"], evaluation, findings)
+
+    axes = table.schema.names[1 : table.schema.get_field_index("status")]
+    return list(map(run, table.to_pylist()))
 
 
 def image_axes_table(axes: ImageAxes, n_images: int, header: Header) -> pa.Table:
@@ -54,4 +58,5 @@ def run_table(table: pa.Table, run: StoredRun, axes: Sequence[str], header: Head
         "axes": {axis: [run.axes.get(axis, UNASSIGNED)] * len(table) for axis in axes},
         "metrics": {name: table[name] for name in header.settings.names},
     }
-    return make_table(f"study.{metadata_of(table)['table']}", columns, **header.stamp)
+    own = metadata_of(table)
+    return make_table(f"study.{own['table']}", columns, subset=own.get("subset"), **header.stamp)

@@ -32,6 +32,7 @@ def truth_tables(truth: PreparedTruth, **metadata: str) -> dict[str, pa.Table]:
             "width": truth.sizes[:, 0],
             "height": truth.sizes[:, 1],
             "evaluated": np.arange(len(images)) < images.n_evaluated,
+            "position": np.arange(len(images)) if truth.position is None else truth.position,
         },
         "classes": {
             "class_index": np.arange(len(classes)),
@@ -69,6 +70,7 @@ def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> PreparedTr
         sizes,
         Annotations(ids, image, category, area, crowd, ignore, shapes),
         sigmas,
+        column(images, "position") if "position" in images.schema.names else None,
     )
 
 

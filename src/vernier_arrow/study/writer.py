@@ -1,136 +1,228 @@
 """A study, opened for writing. A crash at any point leaves a folder that can be resumed."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import BinaryIO, Self
 
-import filelock
-import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
 from vernier_arrow.core.errors import InputError, OutputError
 from vernier_arrow.core.slices import ImageAxes
 from vernier_arrow.core.text import listed
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.storage.atomic import TEMPORARY_SUFFIX, replacing, write_files
-from vernier_arrow.study import layout
-from vernier_arrow.study.layout import Header, StoredRun
-from vernier_arrow.study.names import HEADER, MATCHES, RESULT_TABLES, TRUTH_TABLES, table_path
-from vernier_arrow.study.result_tables import image_axes_from, runs_from
+from vernier_arrow.storage.lease import Lease
+from vernier_arrow.storage.paths import AnyPath, children
+from vernier_arrow.study.folder import Folder
+from vernier_arrow.study.index import is_own_table, read_runs, upgraded
+from vernier_arrow.study.layout import (
+    FORMAT_VERSION,
+    Evaluation,
+    Header,
+    StoredRun,
+    checksum,
+    read_header,
+)
+from vernier_arrow.study.match_tables import shapes_file, table_prefix
+from vernier_arrow.study.names import (
+    HEADER,
+    MATCHES,
+    RESULT_TABLES,
+    SHAPES,
+    TRUTH_TABLES,
+    UNFINISHED,
+    is_study,
+    table_path,
+)
+from vernier_arrow.study.result_tables import image_axes_from
 from vernier_arrow.study.truth_tables import truth_tables
 from vernier_arrow.writers.formats import parquet_bytes
 
-_LOCK = ".vernier-arrow.lock"
-_ROWS_PER_GROUP = 1 << 15
+_ROWS_PER_GROUP, _TABLES_PER_GROUP = 1 << 15, 256
+_UNFINISHED = b"A sweep into this study was refused, was stopped, or is still running.\n"
 
 
-@contextmanager
-def open_study(folder: Path, header: Header, truth: PreparedTruth) -> Iterator["StudyWriter"]:
-    """Take the folder for this truth and these settings, for as long as the block runs."""
-    lock = filelock.FileLock(folder / _LOCK, blocking=False)
-    _check_ownership(folder, header)  # before anything is put into someone else's folder
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise OutputError(f"another sweep is writing to {folder}. Wait for it to end.") from None
-    except OSError as error:
-        raise OutputError(
-            f"cannot write to {folder}: {error.strerror}.", "Check {--out}."
-        ) from None
-    try:
-        _check_ownership(folder, header)
-        if not (folder / HEADER).exists():
-            write_files({folder / HEADER: header.to_bytes()})  # first: it marks the rest as ours
-        for name, table in truth_tables(truth, **header.stamp).items():
-            if not table_path(folder, name).exists():
-                write_files({table_path(folder, name): parquet_bytes(table, use_dictionary=False)})
-        yield StudyWriter(folder, layout.read_header(folder))
-    finally:
-        lock.release()
+class StudyWriter:
+    """A context in which this process alone changes the folder."""
+
+    folder: Folder
+    earlier: list[StoredRun]
+
+    def __init__(self, path: AnyPath, has_files: bool) -> None:
+        self._path, self._has_files = path, has_files
+        self._lease: Lease | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._lease:
+            self._lease.release()
+
+    def announce(self) -> None:
+        """Leave word in an existing study, before anything can go wrong, that newer files exist."""
+        if is_study(self._path):
+            read_header(self._path)
+            self._hold()
+            if self._has_files:
+                write_files({self._path / UNFINISHED: _UNFINISHED})
+
+    def _hold(self) -> None:
+        if self._lease is None:
+            self._lease = Lease(self._path)
+            self._lease.acquire()
+
+    def open(self, header: Header, truth: PreparedTruth) -> None:
+        """Take the folder for this truth and these settings."""
+        _check_ownership(Folder(self._path, header))  # before anything is put into another's folder
+        self._hold()
+        _check_ownership(Folder(self._path, header))
+        if not is_study(self._path):
+            write_files(
+                {self._path / HEADER: header.to_bytes()}
+            )  # first: it marks the rest as ours
+        stored = read_header(self._path)
+        checksums = (stored.checksums if stored.complete else {}) | self._store_truth(stored, truth)
+        self.folder = Folder(
+            self._path, stored.but(checksums=checksums, findings=header.findings), truth
+        )
+        self.earlier = [self._upgraded(run) for run in read_runs(self.folder)]
+
+    def _store_truth(self, stored: Header, truth: PreparedTruth) -> dict[str, str]:
+        """The checksums of its tables, which are written unless they are there and sound."""
+        checksums, folder = {}, Folder(self._path, stored)
+        for name, table in truth_tables(truth, **stored.stamp).items():
+            try:
+                checksums[name] = folder.verified(
+                    f"{name}.parquet", stored.checksums.get(name, "")
+                )[1]
+            except InputError:
+                content = parquet_bytes(table, use_dictionary=False)
+                write_files({table_path(self._path, name): content})
+                checksums[name] = checksum(content)
+        return checksums
+
+    def _upgraded(self, run: StoredRun) -> StoredRun:
+        try:
+            return upgraded(self.folder, run)
+        except InputError:  # no table passes for this one, so it is evaluated again or reported
+            assert run.evaluation is not None
+            return replace(run, evaluation=Evaluation(run.evaluation.file, "unknown"))
+
+    def earlier_image_axes(self) -> ImageAxes:
+        if not (self.folder.header.complete or table_path(self._path, "image_axes").exists()):
+            return {}
+        try:
+            return image_axes_from(self.folder.table("image_axes"))
+        except InputError as error:
+            if len(self.folder.table("slices")["axis"].unique()) <= 1:
+                return {}  # it had no axes to lose
+            fix = "Give the image manifest again as {--slices}."
+            raise InputError(replace(error.finding, fix=fix)) from None
+
+    def tables_by_prefix(self) -> dict[str, list[str]]:
+        """Every match table in the folder, also those of a sweep that did not finish."""
+        found: dict[str, list[str]] = {}
+        for path in children(self._path / MATCHES):
+            found.setdefault(path.name[: len(table_prefix(""))], []).append(
+                f"{MATCHES}/{path.name}"
+            )
+        return found
+
+    def publish(
+        self,
+        header: Header,
+        per_class: Iterable[pa.Table],
+        others: Mapping[str, pa.Table],
+        prune: bool,
+    ) -> None:
+        """Replace the result tables. The header's checksums tie them together."""
+        assert self._lease is not None and header.runs is not None
+        paths = [table_path(self._path, name) for name in ("per_class", *others)]
+        contents = {name: parquet_bytes(table.combine_chunks()) for name, table in others.items()}
+        # The renames are not one step, so the header says "incomplete" while they happen.
+        with replacing(self._path / HEADER, *paths, self._path / HEADER) as files:
+            before, largest, *rest, after = files
+            checksums = {name: header.checksums[name] for name in TRUTH_TABLES}
+            checksums["per_class"] = _write_in_groups(largest, per_class)
+            for file, (name, content) in zip(rest, contents.items(), strict=True):
+                file.write(content)
+                checksums[name] = checksum(content)
+            header = header.but(format_version=FORMAT_VERSION, checksums=checksums)
+            before.write(header.but(complete=False).to_bytes())
+            after.write(header.but(complete=True).to_bytes())
+            self._lease.check()
+        self._lease.check()
+        self._tidy(header.runs or (), prune)
+        if self._has_files:
+            (self._path / UNFINISHED).unlink(missing_ok=True)
+
+    def _tidy(self, runs: Sequence[StoredRun], prune: bool) -> None:
+        """Remove our unfinished files, and the tables of runs that were replaced or pruned."""
+        used = {file for run in runs for file in _files(run)}
+        for file in {file for run in self.earlier for file in _files(run)} - used:
+            (self._path / file).unlink(missing_ok=True)
+        replaced = tuple(table_prefix(run.name) for run in runs if run.evaluation)
+        for part in ("", MATCHES, SHAPES):
+            for path in children(self._path / part):
+                is_spare = part and f"{part}/{path.name}" not in used
+                is_spare = is_spare and (prune or path.name.startswith(replaced))
+                if path.name.endswith(TEMPORARY_SUFFIX) or (
+                    is_spare and is_own_table(self.folder, path)
+                ):
+                    path.unlink(missing_ok=True)
 
 
-def _check_ownership(folder: Path, header: Header) -> None:
-    if claimed := (folder / HEADER).exists():
-        stored = layout.read_header(folder)
-        old, new = stored.settings.options, header.settings.options
+def _files(run: StoredRun) -> tuple[str, ...]:
+    if run.evaluation is None:
+        return ()
+    return run.evaluation.file, *[shapes_file(run.evaluation.file)] * bool(run.evaluation.source)
+
+
+def _check_ownership(wanted: Folder) -> None:
+    if is_study(wanted.path):
+        stored = read_header(wanted.path)
+        old, new = stored.settings.options, wanted.header.settings.options
         changed = [
             f"{name} ({old[name]}, now {new[name]})" for name in old if old[name] != new[name]
         ]
-        if changed or stored.truth_fingerprint != header.truth_fingerprint:
+        if changed or stored.truth_fingerprint != wanted.header.truth_fingerprint:
             what = f"other settings: {listed(changed)}" if changed else "another ground truth"
-            raise InputError(
-                f"{folder} holds results for {what}.", "They are never mixed: choose a new {--out}."
-            )
-    for name in (*TRUTH_TABLES, *RESULT_TABLES):
-        path = table_path(folder, name)
-        is_there = path.exists() or path.is_symlink()
-        if is_there and not (claimed and layout.own_metadata(path, header)):
+            problem = f"{wanted.path} holds results for {what}."
+            raise InputError(problem, "They are never mixed: choose a new {--out}.")
+    names = {f"{name}.parquet" for name in (*TRUTH_TABLES, *RESULT_TABLES)}
+    for path in children(wanted.path):
+        if path.name in names and not wanted.own_metadata(path):
             raise OutputError(
                 f"{path} is in the way: it is damaged, or this study did not write it.",
                 "Move it, or choose another {--out}.",
             )
 
 
-class StudyWriter:
-    def __init__(self, folder: Path, header: Header) -> None:
-        self.folder, self.header = folder, header
-
-    def _stored(self, name: str) -> pa.Table | None:
-        path = table_path(self.folder, name)
-        return layout.read_table(path, self.header) if path.exists() else None
-
-    def earlier_runs(self) -> list[StoredRun]:
-        return [] if (table := self._stored("runs")) is None else runs_from(table)
-
-    def earlier_image_axes(self) -> ImageAxes:
-        return {} if (table := self._stored("image_axes")) is None else image_axes_from(table)
-
-    def publish(
-        self,
-        header: Header,
-        per_class: Iterable[pa.Table],
-        other_tables: Callable[[], Mapping[str, pa.Table]],
-    ) -> None:
-        """Replace the result tables. `other_tables` is called once `per_class` is used up."""
-        paths = [table_path(self.folder, name) for name in RESULT_TABLES]
-        # The renames are not one step, so the header says "incomplete" while they happen.
-        with replacing(self.folder / HEADER, *paths, self.folder / HEADER) as (
-            before,
-            *rest,
-            after,
-        ):
-            files = dict(zip(RESULT_TABLES, rest, strict=True))
-            groups = _row_groups(per_class)
-            first = next(groups)
-            with pq.ParquetWriter(files["per_class"], first.schema) as writer:
-                writer.write_table(first)
-                for group in groups:
-                    writer.write_table(group)
-            for name, table in other_tables().items():
-                files[name].write(parquet_bytes(table.combine_chunks()))
-            before.write(msgspec.structs.replace(header, complete=False).to_bytes())
-            after.write(msgspec.structs.replace(header, complete=True).to_bytes())
-        self._tidy()
-
-    def _tidy(self) -> None:
-        """Remove our own leftovers: unfinished files, and match tables that no run uses."""
-        used = {self.folder / run.matches for run in self.earlier_runs() if run.matches}
-        for path in set((self.folder / MATCHES).glob("*.parquet")) - used:
-            if (layout.own_metadata(path, self.header) or {}).get("key") == path.stem:
-                path.unlink(missing_ok=True)
-        for folder in (self.folder, self.folder / MATCHES):
-            for path in folder.glob(f".*{TEMPORARY_SUFFIX}"):
-                path.unlink(missing_ok=True)
+def _write_in_groups(file: BinaryIO, tables: Iterable[pa.Table]) -> str:
+    """As one Parquet file, without holding them all. Returns its checksum."""
+    groups = row_groups(tables)
+    first = next(groups)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for group in chain([first], groups):
+            writer.write_table(group)
+    file.seek(0)
+    digest = xxhash.xxh3_64()
+    while piece := file.read(1 << 20):
+        digest.update(piece)
+    return digest.hexdigest()
 
 
-def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Many small tables as a few compact ones. A small table's overhead exceeds its data."""
     pending, n_rows = [], 0
     for table in tables:
         pending.append(table)
         n_rows += len(table)
-        if n_rows >= _ROWS_PER_GROUP:
+        if n_rows >= _ROWS_PER_GROUP or len(pending) >= _TABLES_PER_GROUP:
             yield pa.concat_tables(pending).combine_chunks()
             pending, n_rows = [], 0
     if pending:

@@ -1,57 +1,67 @@
-"""The outcomes of a sweep's runs, gathered into the study's tables and messages."""
+"""The outcomes of a sweep's runs, as the study's tables."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib import import_module
-from threading import Thread
 
 import pyarrow as pa
 
 from vernier_arrow.core.corruptions import has_corruptions
 from vernier_arrow.core.errors import VernierArrowError
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.schemas import metadata_of, table_from_rows
-from vernier_arrow.core.text import counted
-from vernier_arrow.kernel.threads import may_use_threads
-from vernier_arrow.study.layout import FAILED, Header, StoredRun
-from vernier_arrow.study.result_tables import run_table, runs_table
-from vernier_arrow.sweeps.worker import Outcome
+from vernier_arrow.core.schemas import make_table, metadata_of, table_from_rows
+from vernier_arrow.core.slices import ImageAxes, Partition
+from vernier_arrow.evaluation.reductions import per_class_columns, slice_columns
+from vernier_arrow.protocols.prepared import PreparedTruth
+from vernier_arrow.study.layout import DONE, Header, axes_among
+from vernier_arrow.study.result_tables import image_axes_table, run_table, runs_table
+from vernier_arrow.study.writer import row_groups
+from vernier_arrow.sweeps.outcomes import Outcomes
 
-_FAILURES_SHOWN = 20
 
+class ResultTables:
+    def __init__(
+        self, header: Header, truth: PreparedTruth, partitions: list[Partition], outcomes: Outcomes
+    ) -> None:
+        self._header, self._truth, self._partitions, self._outcomes = (
+            header,
+            truth,
+            partitions,
+            outcomes,
+        )
+        self._runs = header.runs or ()
+        self._axes = axes_among(self._runs)
+        self.unsummarised: Finding | None = None
 
-class Collector:
-    def __init__(self, header: Header, planned: list[StoredRun], holes: list[StoredRun]) -> None:
-        self._header, self._runs = header, list(holes)
-        self._axes = list(dict.fromkeys(axis for run in (*planned, *holes) for axis in run.axes))
-        self._slices = [self._empty("study.slices")]
-        self._unsummarised: list[Finding] = []
-        if has_corruptions(self._axes) and may_use_threads():
-            # The robustness table needs polars, which can load while the runs are evaluated.
-            Thread(target=import_module, args=["polars"]).start()
+    def of_runs(self, kind: str) -> Iterator[pa.Table]:
+        """The `slices` or `per_class` of each finished run; an empty table if there is none."""
+        columns_of = slice_columns if kind == "slices" else per_class_columns
+        finished = [run for run in self._runs if run.status == DONE]
+        for run in finished:
+            columns = columns_of(self._outcomes.summaries(run.name), self._truth, self._partitions)
+            yield run_table(
+                make_table(kind, columns, subset=self._truth.subset), run, self._axes, self._header
+            )
+        if not finished:
+            yield self._empty(f"study.{kind}")
 
     def _empty(self, kind: str) -> pa.Table:
         parts = {"axes": self._axes, "metrics": [*self._header.settings.names], "intervals": []}
         return table_from_rows(kind, [], parts, **self._header.stamp)
 
-    def per_class(self, outcomes: Iterable[Outcome]) -> Iterator[pa.Table]:
-        """Each run's largest table, passed on and not kept, so that memory does not grow."""
-        for outcome in outcomes:
-            self._runs.append(outcome.run)
-            if outcome.slices is not None:
-                self._slices.append(
-                    run_table(outcome.slices, outcome.run, self._axes, self._header)
-                )
-                yield run_table(outcome.per_class, outcome.run, self._axes, self._header)
-        if len(self._slices) == 1:
-            yield self._empty("study.per_class")
-
-    def tables(
-        self, over: Sequence[str], allow_incomplete: bool, findings: list[Finding]
+    def small_ones(
+        self,
+        image_axes: ImageAxes,
+        over: Sequence[str],
+        allow_incomplete: bool,
+        findings: list[Finding],
     ) -> dict[str, pa.Table]:
-        runs = runs_table(sorted(self._runs, key=lambda run: run.name), self._axes, self._header)
-        slices, robustness = pa.concat_tables(self._slices), self._empty("robustness")
+        runs, slices = (
+            runs_table(self._runs, self._header),
+            pa.concat_tables(row_groups(self.of_runs("slices"))),
+        )
+        robustness = self._empty("robustness")
         if has_corruptions(self._axes):
+            # Here, so that a worker that loads this package does not load polars.
             from vernier_arrow.analysis.robustness import robustness_table
             from vernier_arrow.analysis.run_table import of_stored
 
@@ -60,21 +70,15 @@ class Collector:
                 robustness = robustness_table(metrics, (), over, allow_incomplete, findings)
             except VernierArrowError as error:  # the runs themselves are still worth keeping
                 problem = f"there is no robustness table: {error.finding.problem}"
-                self._unsummarised.append(replace(error.finding, problem=problem))
-        stamp = metadata_of(robustness) | self._header.stamp
-        robustness = robustness.replace_schema_metadata(
-            {f"vernier.{k}": v for k, v in stamp.items()}
-        )
-        return {"runs": runs, "slices": slices, "robustness": robustness}
-
-    @property
-    def problem(self) -> Finding | None:
-        failed = [run.findings[0] for run in self._runs if run.status == FAILED]
-        if not failed:
-            return next(iter(self._unsummarised), None)
-        return Finding(
-            "failed",
-            f"{counted(len(failed), 'run')} failed; the others are stored.",
-            "The study's runs.parquet names them all." if failed[_FAILURES_SHOWN:] else "",
-            details=(*failed[:_FAILURES_SHOWN], *self._unsummarised),
-        )
+                self.unsummarised = replace(error.finding, problem=problem)
+        stamp = {
+            f"vernier.{k}": v for k, v in (metadata_of(robustness) | self._header.stamp).items()
+        }
+        return {
+            "runs": runs,
+            "image_axes": image_axes_table(
+                image_axes, self._truth.images.n_evaluated, self._header
+            ),
+            "slices": slices,
+            "robustness": robustness.replace_schema_metadata(stamp),
+        }

@@ -1,6 +1,7 @@
 """Find the runs under a folder, and what each is a run of."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -10,14 +11,17 @@ import pyarrow as pa
 
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.inputs import Names, PathLike, TableSource
+from vernier_arrow.core.inputs import IouType, Names, PathLike, RunsSource, TableSource
 from vernier_arrow.core.metrics import is_ap_or_ar
 from vernier_arrow.core.schemas import table_from_rows
 from vernier_arrow.core.text import as_list, counted, listed
+from vernier_arrow.geometry import GEOMETRIES
 from vernier_arrow.readers.results.manifests import read_manifest
-from vernier_arrow.storage.files import is_path, split_extension
+from vernier_arrow.storage.files import split_extension
+from vernier_arrow.storage.paths import AnyPath, is_path, locate, resolved
 from vernier_arrow.study.layout import RESERVED_NAMES
-from vernier_arrow.sweeps.layouts import CLEAN_AXES, Axes, Pattern, by_layout, check_layout
+from vernier_arrow.sweeps.layouts import CLEAN_AXES, Axes, by_layout, check_layout
+from vernier_arrow.sweeps.patterns import Pattern
 from vernier_arrow.sweeps.sniffing import Content, content_of, entries
 
 
@@ -25,7 +29,7 @@ from vernier_arrow.sweeps.sniffing import Content, content_of, entries
 class FoundRun:
     name: str
     file: str  # under the folder of runs
-    path: Path
+    source: Any  # a path, or detections in memory
     axes: Axes
 
 
@@ -36,14 +40,22 @@ class Plan:
     unplaced: list[str]  # detections whose axes are unknown
     absent: dict[str, Axes]  # the manifest's rows without a run, excluded ones included
     exclude: Sequence[str]
-    other_data: dict[str, Path]  # skipped files that are not excluded, by the name of their run
+    other_data: dict[str, Any]  # skipped files that are not excluded, by the name of their run
 
     def excludes(self, run: str) -> bool:
-        return _is_excluded(run, self.exclude)
+        return fits(run, self.exclude)
 
     def missing(self, absent: dict[str, Axes]) -> dict[str, Axes]:
         """Those of some absent rows that leave a hole."""
         return {key: axes for key, axes in absent.items() if not self.excludes(key)}
+
+    def findings(self, absent: dict[str, Axes]) -> Iterator[Finding]:
+        if self.skipped:
+            files = counted(len(self.skipped), "file")
+            yield Finding("skipped-files", f"skipped {files}: {listed(self.skipped)}.")
+        if missing := self.missing(absent):
+            rows = counted(len(missing), "row")
+            yield Finding("missing", f"the manifest has {rows} with no run: {listed(missing)}.")
 
     @property
     def table(self) -> pa.Table:
@@ -52,7 +64,12 @@ class Plan:
         rows += [{**axes, "run": key, "status": "missing"} for key, axes in missing.items()]
         rows += [{"file": file, "status": "cannot be placed"} for file in self.unplaced]
         rows += [{"file": file, "status": "skipped"} for file in self.skipped]
-        axes = [name for row in rows for name in row if name not in RESERVED_NAMES]
+        axes = [
+            name
+            for row in sorted(rows, key=len, reverse=True)
+            for name in row
+            if name not in RESERVED_NAMES
+        ]
         return table_from_rows("plan", rows, {"axes": [*dict.fromkeys(axes)]})
 
     def check(self) -> None:
@@ -68,16 +85,17 @@ class Plan:
 
 
 def find_runs(
-    runs: PathLike,
+    runs: RunsSource,
     *,
     manifest: TableSource | None = None,
     pattern: str | None = None,
     exclude: Names | None = None,
+    iou_type: IouType = "bbox",
 ) -> pa.Table:
     """How `sweep` would understand each file under a folder. Nothing is evaluated.
 
     Args:
-        runs, manifest, pattern, exclude: As for `sweep`.
+        runs, manifest, pattern, exclude, iou_type: As for `sweep`.
 
     Returns:
         A row for each file: its run, that run's axes, and its status.
@@ -87,30 +105,35 @@ def find_runs(
         ['file', 'run', 'corruption', 'severity', 'status']
     """
     findings: list[Finding] = []
-    plan = make_plan(runs, manifest, pattern, as_list(exclude), [], findings)
+    plan = make_plan(runs, manifest, pattern, as_list(exclude), [], findings, iou_type)
     warn(findings)
     return plan.table
 
 
 def make_plan(
-    folder: PathLike,
+    folder: RunsSource,
     manifest: Any,
     pattern: str | None,
     exclude: Sequence[str],
     other_inputs: Iterable[Any],
     findings: list[Finding],
+    iou_type: str = "bbox",
 ) -> Plan:
     if manifest is not None and pattern is not None:
         raise UsageError(
             "the axes are given twice.", "Pass only one of {--manifest} and {--pattern}."
         )
-    root = Path(folder).expanduser().absolute()
-    inputs = {Path(p).expanduser().resolve() for p in (manifest, *other_inputs) if is_path(p)}
-    paths = {p.relative_to(root).as_posix(): p for p in entries(root) if p.resolve() not in inputs}
-    content = {f: content_of(path) for f, path in paths.items() if not _is_excluded(f, exclude)}
-    # The likeliest first: a file without detections is a failed run only if no other is there.
-    candidates = sorted(filter(content.get, content), key=lambda file: -content[file])
-    names = {file: _run_name(file, paths[file]) for file in candidates}
+    if isinstance(folder, Mapping):
+        paths: dict[str, Any] = {str(name): source for name, source in folder.items()}
+        content = {name: Content.DETECTIONS for name in paths if not fits(name, exclude)}
+        names = {name: name for name in content}
+    else:
+        paths = _files_under(folder, (manifest, *other_inputs))
+        wanted = _without_doubles({file for file in paths if not fits(file, exclude)}, iou_type)
+        content = {file: content_of(path) for file, path in paths.items() if file in wanted}
+        # The likeliest first: a file without detections is a failed run only if no other is there.
+        candidates = sorted(filter(content.get, content), key=lambda file: -content[file])
+        names = {file: _run_name(file, paths[file]) for file in candidates}
 
     absent: dict[str, Axes] = {}
     if manifest is not None:
@@ -127,11 +150,32 @@ def make_plan(
     return Plan(runs, skipped, unplaced, absent, exclude, other_data)
 
 
-def _run_name(file: str, path: Path) -> str:
+def _files_under(folder: PathLike, inputs: Iterable[Any]) -> dict[str, AnyPath]:
+    root = locate(folder)
+    if not root.is_dir():
+        raise InputError(f"cannot read {root}: it is not a folder.", "Check {--runs}.")
+    others = {resolved(locate(path)) for path in inputs if is_path(path)}
+    found = entries(root.absolute() if isinstance(root, Path) else root)
+    return {file: path for file, path in found if resolved(path) not in others}
+
+
+def _without_doubles(files: set[str], iou_type: str) -> set[str]:
+    """Of the files that frameworks write for one run, the one to evaluate."""
+    of_a_type = re.compile(rf"(?<![^\W_])(?:{'|'.join(GEOMETRIES)})(?=\.[\w.]+$)")
+
+    def preferred(file: str) -> str:
+        if file.rpartition("/")[2] == "labels":
+            return file.removesuffix("labels") + "predictions.json"
+        return of_a_type.sub(iou_type, file)
+
+    return {file for file in files if (other := preferred(file)) == file or other not in files}
+
+
+def _run_name(file: str, path: AnyPath) -> str:
     return file.removesuffix("/labels") if path.is_dir() else split_extension(file)[0]
 
 
-def _is_excluded(file: str, patterns: Sequence[str]) -> bool:
+def fits(file: str, patterns: Sequence[str]) -> bool:
     """A pattern may match the whole path, with or without its extension, or any part of it."""
     forms = (file, split_extension(file)[0], *file.split("/"), *map(str, Path(file).parents[:-1]))
     return any(fnmatch(form, pattern.rstrip("/")) for pattern in patterns for form in forms)

@@ -1,144 +1,140 @@
-"""A run's axes from its name: by a user's pattern, or by the ways COCO-C folders are laid out."""
+"""A run's axes from its name, by the ways COCO-C folders are laid out."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from vernier_arrow.core.corruptions import CLEAN, FAMILIES, FAMILY_OF, SEVERITY_WORD, standard_name
-from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.corruptions import CLEAN, FAMILY_OF, SEVERITY_WORD, standard_name
+from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import listed
-from vernier_arrow.storage.files import KINDS, split_extension
 
 Axes = dict[str, str]
 CLEAN_AXES = {"corruption": CLEAN, "severity": "0"}
 
-_KNOWN = "|".join(name.replace("_", "[-_ ]") for name in sorted(FAMILY_OF, key=len, reverse=True))
+KNOWN_CORRUPTION = "|".join(
+    name.replace("_", "[-_ ]") for name in sorted(FAMILY_OF, key=len, reverse=True)
+)
 _PLACE = re.compile(
-    rf"(?<![a-z0-9])(?:(?P<corruption>{_KNOWN})[-_/. ]*{SEVERITY_WORD}?[-_/=. ]?"
+    rf"(?<![a-z0-9])(?:(?P<corruption>{KNOWN_CORRUPTION})[-_/. ]*{SEVERITY_WORD}?[-_/=. ]?"
     rf"0?(?P<severity>\d)(?!\.\d)|{CLEAN}(?:[-_/]0)?)(?![a-z0-9])",
     re.IGNORECASE,
 )
-# Words that do not tell one model from another.
+# Words that tell nothing about a run.
 _FILLER = {
-    *(word for name in (*FAMILY_OF, *FAMILIES) for word in name.split("_")),
-    *("result", "prediction", "pred", "detection", "det", "dt", "output", "out", "run", "label"),
-    *("corrupted", "corruption"),
-    *("coco", "instance", "val", "test", "inference", "bbox", "boxe", "segm", "keypoint", "c"),
+    *("result", "prediction", "predict", "pred", "detection", "det", "dt", "output", "out", "run"),
+    *("label", "corrupted", "corruption", "coco", "instance", "val", "test", "inference"),
+    *("bbox", "boxe", "segm", "keypoint", "c"),
 }
+_SEED = re.compile(r"(?:^|[-_/. ])seed[-_=]?(\d+)(?![^-_/. ])", re.IGNORECASE)
+_DATE = re.compile(r"(?<!\d)20\d\d-?[01]\d-?[0-3]\d(?:[-_t ]?\d\d(?:[-:_]?\d\d){1,2})?(?!\d)")
+_DESCRIBE = (
+    "Describe the names with {--pattern} or {--manifest}, or leave some out with {--exclude}."
+)
 _CORRUPTED_SETS = ("coco-c", "coco_c", "corrupted", "corruptions")
-_FIELD = re.compile(r"(\{[^{}]*\}|\*)")
 
 
-def by_layout(names: list[str]) -> dict[str, Axes]:
-    """The axes of each name that follows a COCO-C layout. Leading folders name the model."""
-    placed: dict[str, Axes] = {}
-    stems = {}
-    for name in names:
-        if found := [*_PLACE.finditer(name)][-1:]:
-            before = name[: found[0].start()]
-            corruption = standard_name(found[0]["corruption"] or CLEAN)
-            folders = before.split("/")[:-1]
-            while folders and standard_name(folders[-1]).lower() in (
-                corruption,
-                FAMILY_OF.get(corruption),
-                *_CORRUPTED_SETS,
-            ):
+@dataclass(frozen=True)
+class _Name:
+    """`folder/prefix_fog_3_suffix/rest`, after any seed is taken out."""
+
+    folder: str
+    prefix: str
+    place: Axes
+    suffix: str
+    rest: str
+    seed: str | None
+
+    @property
+    def is_clean(self) -> bool:
+        return self.place["corruption"] == CLEAN
+
+    def telling(self, text: str, is_counted: bool = False) -> frozenset[str]:
+        """The words that say something new. A tool may number its folders if `is_counted`."""
+        corruption = self.place["corruption"]
+        known = f"{self.folder} {corruption} {FAMILY_OF.get(corruption, '')}"
+        words = set(_words(text)) - set(_words(known))
+        plain = {word: re.sub(r"\d+$" if is_counted else r"20\d\d$", "", word) for word in words}
+        return frozenset(
+            w for w, own in plain.items() if not {own, own.removesuffix("s")} & _FILLER
+        )
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(
+        r"[^\W_]+", re.sub(r"(?<=[lto])[-_](?=20\d\d\b)", "", _DATE.sub("", text.lower()))
+    )
+
+
+def _without_seed(name: str) -> tuple[str, str | None]:
+    seeds = _SEED.findall(name)
+    return (_SEED.sub("", name).lstrip("-_/. "), seeds[0]) if len(seeds) == 1 else (name, None)
+
+
+def _parsed(names: Iterable[str]) -> dict[str, _Name]:
+    parsed, bare, unseeded = {}, {}, {name: _without_seed(name) for name in names}
+    for name, (text, seed) in unseeded.items():
+        for found in [*_PLACE.finditer(text)][-1:]:
+            before, after = text[: found.start()], text[found.end() :]
+            *folders, prefix = before.split("/")
+            corruption = standard_name(found["corruption"] or CLEAN)
+            about_images = (corruption, FAMILY_OF.get(corruption), *_CORRUPTED_SETS)
+            while folders and standard_name(folders[-1]).lower() in about_images:
                 folders.pop()
-            model = {"model": "/".join(folders)} if folders else {}
-            placed[name] = model | {
-                "corruption": corruption,
-                "severity": found[0]["severity"] or "0",
-            }
-            stem = before.rstrip("-_. ")
-            stems[stem] = stems[stem + name[found[0].end() :]] = model
-    # Beside `val2017_fog_3`, plain `val2017` is the clean run.
-    return {name: stems[name] | CLEAN_AXES for name in names if name in stems} | placed
+            place = {"corruption": corruption, "severity": found["severity"] or "0"}
+            suffix, _, rest = after.partition("/")
+            parsed[name] = _Name("/".join(folders), prefix.strip("-_. "), place, suffix, rest, seed)
+            # Beside `val2017_fog_3`, plain `val2017` is the clean run.
+            stem, clean = before.rstrip("-_. "), replace(parsed[name], place=CLEAN_AXES)
+            bare[stem, seed] = bare[stem + after, seed] = clean
+    return {name: bare[own] for name, own in unseeded.items() if own in bare} | parsed
+
+
+def by_layout(names: Sequence[str]) -> dict[str, Axes]:
+    """The axes of each name that follows a COCO-C layout. What leads up to it names the model."""
+    parsed = _parsed(names)
+    clean, corrupted = (
+        {(own.folder, own.prefix) for own in parsed.values() if own.is_clean == is_clean}
+        for is_clean in (True, False)
+    )
+    whole = clean & corrupted
+    n_prefixes = Counter(folder for folder, _ in whole)
+
+    def axes(own: _Name) -> Axes:
+        # A prefix with a clean run of its own is a model, unless it is the only one in its folder.
+        is_model = (own.folder, own.prefix) in whole and own.telling(own.prefix)
+        is_named = is_model and (not own.folder or n_prefixes[own.folder] > 1)
+        model = f"{own.folder}/{own.prefix}".lstrip("/") if is_named else own.folder
+        return (
+            ({"model": model} if model else {})
+            | ({"seed": own.seed} if own.seed else {})
+            | own.place
+        )
+
+    return {name: axes(own) for name, own in parsed.items()}
 
 
 def check_layout(placed: Mapping[str, Axes]) -> None:
-    """Refuse names whose other words may tell apart what the layout would take for one model."""
-    fix = "Describe the names with {--pattern} or {--manifest}, or leave some out with {--exclude}."
-    first: dict[str | None, tuple[str, set[str]]] = {}
-    for name, axes in sorted(placed.items(), key=lambda own: own[1]["corruption"] == CLEAN):
-        words = _telling_words(name)
-        other, other_words = first.setdefault(axes.get("model"), (name, words))
-        # The clean run is often named more briefly, or more fully.
-        is_nested = words <= other_words or words >= other_words
-        if words != other_words and not (axes["corruption"] == CLEAN and is_nested):
-            raise InputError(f"{other} and {name} may be of different models.", fix)
+    """Refuse names with a part that the axes do not account for."""
+    parsed = _parsed(placed)
+    present = {(own.folder, own.prefix, own.is_clean) for own in parsed.values()}
+    first: dict[str | None, str] = {}
+    for name, own in sorted(parsed.items(), key=lambda each: each[1].is_clean):
+        if own.telling(own.prefix) and (own.folder, own.prefix, not own.is_clean) not in present:
+            raise InputError(
+                f"{own.prefix!r} in {name} may be part of a corruption's name, "
+                "or tell different models apart.",
+                _DESCRIBE,
+            )
+        other_name = first.setdefault(placed[name].get("model"), name)
+        other = parsed[other_name]
+        ours, theirs = (each.telling(each.rest, is_counted=True) for each in (own, other))
+        # The clean run's file is often named more briefly, or more fully.
+        is_alike = ours == theirs or (own.is_clean and (ours <= theirs or ours >= theirs))
+        if not is_alike or own.telling(own.suffix) != other.telling(other.suffix):
+            raise InputError(f"{other_name} and {name} may be of different models.", _DESCRIBE)
     if len({"model" in axes for axes in placed.values()}) > 1:
         loose = [name for name, axes in placed.items() if "model" not in axes]
-        raise InputError(f"some runs are in a model's folder, but not {listed(loose, 3)}.", fix)
-
-
-def _telling_words(name: str) -> set[str]:
-    """`yolov5` is one. `val2017` and a bare number, such as a date, are not."""
-    words = re.findall(r"[^\W\d_][^\W_]*", _PLACE.sub("", name).lower())
-    letters = {word: word.rstrip("0123456789") for word in words}
-    return {word for word, own in letters.items() if not {own, own.removesuffix("s")} & _FILLER}
-
-
-class Pattern:
-    """Such as `{model}/{corruption}_{severity}`. A `*` stands for text that means nothing."""
-
-    def __init__(self, text: str) -> None:
-        stem, extension = split_extension(text)
-        self.text = (stem if extension in KINDS else text).replace("\\", "/")
-        parts = [part for part in _FIELD.split(self.text) if part]
-        self.axes = [part[1:-1] for part in parts if _FIELD.fullmatch(part) and part != "*"]
-        if not self.axes or not all(map(str.isidentifier, self.axes)):
-            raise UsageError("a pattern names axes in braces: {model}/{corruption}_{severity}.")
-        clean = [*_clean_forms(parts), *_clean_forms(_without_family(parts))]
-        self._forms = [(parts, {}), *((own, CLEAN_AXES) for own in clean)]
-
-    def axes_of(self, name: str) -> Axes | None:
-        # A known corruption settles where the fields of `faster_rcnn_shot_noise_3` begin and end.
-        for corruption in (f"(?i:{_KNOWN}|{CLEAN})", None):
-            for parts, implied in self._forms:
-                short, long = (_match(parts, name, corruption, how) for how in ("+?", "+"))
-                if short != long:
-                    raise InputError(
-                        f"{name} fits the pattern as {short} and as {long}.", "Use a {--manifest}."
-                    )
-                if short is not None:
-                    found = short | implied
-                    return {axis: found.get(axis, CLEAN) for axis in self.axes}
-        return None
-
-
-def _without_family(parts: list[str]) -> list[str]:
-    """The clean run is in no family's folder."""
-    text = re.sub(r"(?<![^/])(\*|\{family\}|\{group\})/(?=\{corruption\})", "", "".join(parts))
-    return [part for part in _FIELD.split(text) if part]
-
-
-def _clean_forms(parts: list[str]) -> list[list[str]]:
-    """The pattern as a clean run is named: `clean` for the corruption, and no severity."""
-    if "{corruption}" not in parts:
-        return []
-    own = [CLEAN if part == "{corruption}" else part for part in parts]
-    if "{severity}" in parts:
-        at = parts.index("{severity}")
-        follows = at > parts.index("{corruption}")
-        joint = at - 1 if follows else at + 1
-        is_text = not _FIELD.fullmatch(parts[joint])
-        own = [part for n, part in enumerate(own) if n != at and not (n == joint and is_text)]
-        own = own[1:] if not follows and at == 1 and "/" not in parts[0] else own
-    fields_after = any(part.startswith("{") for part in own[own.index(CLEAN) :])
-    return [own] if fields_after else [own, own[: own.index(CLEAN) + 1]]
-
-
-def _match(parts: list[str], name: str, corruption: str | None, how: str) -> Axes | None:
-    special = {"corruption": corruption, "severity": r"\d+(?:\.\d+)?|[A-Za-z]+\d*"}
-    expression, seen = "", set()
-    for part in parts:
-        if part == "*" or not _FIELD.fullmatch(part):
-            expression += "[^/]*" if part == "*" else re.escape(part)
-        elif (axis := part[1:-1]) in seen:
-            expression += f"(?P={axis})"
-        else:
-            seen.add(axis)
-            expression += f"(?P<{axis}>{special.get(axis) or '[^/]' + how})"
-    found = re.fullmatch(expression, name)
-    if found and found.groupdict().get("severity", "").lower() in ("noise", "blur"):
-        return None  # the tail of a corruption's name
-    return found.groupdict() if found else None
+        raise InputError(
+            f"some runs are in a model's folder, but not {listed(loose, 3)}.", _DESCRIBE
+        )

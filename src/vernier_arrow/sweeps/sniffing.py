@@ -18,25 +18,40 @@ from vernier_arrow.readers.formats.yolo import label_files
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import as_records, is_coco, open_source
 from vernier_arrow.storage.files import KINDS, File, split_extension
+from vernier_arrow.storage.paths import AnyPath, children, open_seekable, resolved
 from vernier_arrow.study.names import HEADER
 
 _HEAD_BYTES = 1 << 12
 _YOLO_LINE = re.compile(rb"\s*\d+(?:\.0)?(?:[ \t]+[-+\d.e]+){4,5}\s*(?:[\r\n]|$)")
 
 
-def entries(folder: Path, inside: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Files and YOLO folders, through links. Hidden ones and studies are not looked at."""
-    if folder.resolve() in inside:
+def entries(
+    folder: AnyPath, inside: frozenset[AnyPath] = frozenset()
+) -> Iterator[tuple[str, AnyPath]]:
+    """Files and folders of labels by relative path, through links; not hidden ones or studies."""
+    listing = {path.name: path for path in children(folder) if not path.name.startswith(".")}
+    if resolved(folder) in inside or (inside and HEADER in listing):
         return
-    try:
-        children = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    except OSError as error:
-        raise File(folder).unreadable(error) from None
-    for path in children:
-        if not path.is_dir() or _is_yolo(path):
-            yield path
-        elif not (path / HEADER).exists() and path.name != "__MACOSX":
-            yield from entries(path, inside | {folder.resolve()})
+    for name, path in listing.items():
+        # A name that is not UTF-8 is spelled out, so that tables can hold it.
+        text = os.fsencode(name).decode(errors="backslashreplace")
+        if not path.is_dir() or _of_folder(path):
+            yield text, path
+        elif name != "__MACOSX":
+            yield from (
+                (f"{text}/{own}", p) for own, p in entries(path, inside | {resolved(folder)})
+            )
+
+
+def _of_folder(folder: AnyPath) -> "Content":
+    heads = [head for head in map(_head, label_files(folder)[:20]) if head.strip()]
+    if any(map(_YOLO_LINE.match, heads)):
+        return Content.DETECTIONS
+    # ultralytics leaves an empty one for a run without detections.
+    is_labels = (
+        folder.name == "labels" and not heads and not any(p.is_dir() for p in children(folder))
+    )
+    return Content.UNCLEAR if is_labels else Content.NO_DATA
 
 
 def _is_yolo(folder: Path) -> bool:
@@ -44,10 +59,14 @@ def _is_yolo(folder: Path) -> bool:
     return any(_YOLO_LINE.match(head) for head in heads)
 
 
-def _head(path: Path) -> bytes:
+def _head(path: AnyPath) -> bytes:
     try:
-        with (gzip.open if File(path).is_gzipped else open)(path, "rb") as file:
-            return bytes(file.read(_HEAD_BYTES))
+        with open_seekable(path) as source:
+            return bytes(
+                (gzip.GzipFile(fileobj=source) if File(path).is_gzipped else source).read(
+                    _HEAD_BYTES
+                )
+            )
     except (OSError, EOFError, zlib.error):
         return b""
 
@@ -59,16 +78,17 @@ class Content(IntEnum):
     DETECTIONS = 3
 
 
-def content_of(path: Path) -> Content:
+def content_of(path: AnyPath) -> Content:
     if path.is_dir():
-        return Content.DETECTIONS
+        return _of_folder(path)
     extension = split_extension(path.name)[1]
     kind = KINDS.get(extension)
     if kind is None or extension == ".txt" or (path.exists() and not path.is_file()):
         return Content.NO_DATA
     if kind == "parquet" and not File(path).is_gzipped:
         try:
-            return _by_columns({*pq.read_schema(path).names})
+            with open_seekable(path) as source:
+                return _by_columns({*pq.read_schema(source).names})
         except (pa.ArrowException, OSError):
             return Content.UNCLEAR
     head = _head(path).decode(errors="replace").lstrip("\ufeff \r\n\t")
@@ -80,7 +100,7 @@ def content_of(path: Path) -> Content:
     return found if found is Content.DETECTIONS else _by_reading(File(path))
 
 
-def holds_detections(file: Path) -> bool:
+def holds_detections(file: AnyPath) -> bool:
     return bool(_YOLO_LINE.match(_head(file))) or content_of(file) is Content.DETECTIONS
 
 

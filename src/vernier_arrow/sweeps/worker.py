@@ -1,108 +1,171 @@
 """One run of a sweep, wherever it is executed. Doing it twice does no harm."""
 
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from pathlib import Path
 from threading import Lock
+from typing import Any
 
+import msgspec
 import pyarrow as pa
 import xxhash
 
-from vernier_arrow.core.detections import Reading
-from vernier_arrow.core.errors import InputError, VernierArrowError
+from vernier_arrow.core.canonical import Dataset
+from vernier_arrow.core.detections import DetectionShapes, Reading
+from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.schemas import make_table
+from vernier_arrow.core.schemas import metadata_of
 from vernier_arrow.core.slices import Partition
-from vernier_arrow.evaluation import reductions
 from vernier_arrow.evaluation.evaluator import match_run
+from vernier_arrow.evaluation.reductions import summarise_slices
 from vernier_arrow.kernel.matches import Matches
+from vernier_arrow.kernel.summary import Summary
 from vernier_arrow.kernel.threads import using_threads
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.readers.formats.yolo import label_files
-from vernier_arrow.storage.files import File
-from vernier_arrow.study.layout import DONE, FAILED, Header, StoredRun
-from vernier_arrow.study.match_tables import read_matches, write_matches
+from vernier_arrow.readers.formats import read_dataset
+from vernier_arrow.readers.formats.columns import Request
+from vernier_arrow.storage.files import KINDS, File, split_extension
+from vernier_arrow.storage.paths import AnyPath, children, is_path, unreadable
+from vernier_arrow.study.audit import with_finding
+from vernier_arrow.study.folder import Folder
+from vernier_arrow.study.layout import DONE, Evaluation, Header, StoredRun, checksum
+from vernier_arrow.study.match_tables import (
+    described,
+    matches_from,
+    shapes_file,
+    store_run,
+    stored_findings,
+    table_key,
+)
 from vernier_arrow.study.names import MATCHES
-from vernier_arrow.study.reader import read_stored_truth
-from vernier_arrow.writers.documents import to_json
+from vernier_arrow.writers.formats import render
 
+NOT_THE_RUNS_FAULT = ("unreadable", "damaged", "worker-died")
 _preparing = Lock()
 
 
 @dataclass(frozen=True)
 class Task:
-    folder: Path
-    header: Header
+    folder: Folder
     partitions: list[Partition]
-    reading: Reading
-    run: StoredRun
-    source: File | None  # None for a run of which only the match table is left
+    accept: frozenset[str]
+    run: StoredRun  # as the study has it so far
+    source: Any = None  # a file or detections in memory; None if only the match table is left
+    reading: Reading = field(default_factory=Reading)
+    tables: Sequence[str] = ()  # stored match tables that may be of this very source
+    may_evaluate: bool = True
     threads: int = 1
-    truth: PreparedTruth | None = (
-        None  # within one process; a worker elsewhere reads it from the study
-    )
 
 
 @dataclass(frozen=True)
 class Outcome:
     run: StoredRun
-    slices: pa.Table | None = None
-    per_class: pa.Table | None = None
+    summaries: Sequence[Summary] = ()
+    failure: Finding | None = None
 
 
-def failure(task: Task, reason: Finding | str) -> Outcome:
-    finding = Finding("crashed", reason) if isinstance(reason, str) else reason
-    return Outcome(
-        replace(task.run, status=FAILED, findings=[replace(finding, source=task.run.name)])
-    )
+def failed(task: Task, reason: Finding) -> Outcome:
+    return Outcome(task.run, failure=replace(reason, source=task.run.name))
 
 
 def perform(task: Task) -> Outcome:
-    with _preparing:
-        truth = task.truth or _prepared_truth(task.folder, task.header)
-    try:
-        with using_threads(task.threads):
-            stored, matches, findings = _matches(task, truth)
-            summaries = reductions.summarise_slices(matches, truth, task.partitions, per_class=True)
-    except VernierArrowError as error:
-        return failure(task, error.finding)
-    except Exception as error:  # one run must not cost the others, whatever is wrong with it
-        return failure(task, f"{type(error).__name__}: {error}")
-    return Outcome(
-        replace(task.run, status=DONE, matches=stored, findings=findings),
-        make_table("slices", reductions.slice_columns(summaries, truth, task.partitions)),
-        make_table("per_class", reductions.per_class_columns(summaries, truth, task.partitions)),
-    )
+    """What is wrong with this run is an outcome. Anything else, such as a full disk, is raised."""
+    folder = task.folder
+    if folder.known_truth is None:
+        with _preparing:
+            folder = _with_truth(folder.path, msgspec.json.encode(folder.header))
+    with using_threads(task.threads):
+        try:
+            run, matches = _current(task, folder)
+        except InputError as error:
+            return failed(task, error.finding)
+        except MemoryError:
+            return failed(task, Finding("worker-died", "there is not enough memory for it."))
+        return Outcome(
+            run, summarise_slices(matches, folder.truth, task.partitions, per_class=True)
+        )
 
 
 @lru_cache(maxsize=1)
-def _prepared_truth(folder: Path, header: Header) -> PreparedTruth:
-    return read_stored_truth(folder, header).indexed()
+def _with_truth(path: AnyPath, header: bytes) -> Folder:
+    folder = Folder(path, msgspec.json.decode(header, type=Header))
+    folder.truth.indexed()
+    return folder
 
 
-def _matches(task: Task, truth: PreparedTruth) -> tuple[str, Matches, list[Finding]]:
+def _current(task: Task, folder: Folder) -> tuple[StoredRun, Matches]:
+    run, truth = task.run, folder.truth
     if task.source is None:
-        stored = str(task.run.matches)
-        matches, findings = read_matches(task.folder / stored, task.header, truth)
-        return stored, matches, list(dict.fromkeys([*findings, *task.run.findings]))
-    source = replace(task.source)  # a copy, so that the task does not keep the file's bytes
-    stored = f"{MATCHES}/{_key(task, source)}.parquet"
+        return run, folder.matches(run)
+    source, digest = _opened(task.source, truth)
+    if not task.may_evaluate and digest != (run.evaluation and run.evaluation.source):
+        problem = "kept from an earlier sweep, though its file may have changed."
+        return with_finding(run, "kept", problem, "Sweep without {--only}."), folder.matches(run)
+    key = table_key(run.name, digest, task.reading, folder.header)
+    for file in (file for file in task.tables if file.startswith(f"{MATCHES}/{key}-")):
+        with suppress(InputError):  # damaged, so it is made again
+            table, own = folder.read(file, file.rpartition("-")[2].removesuffix(".parquet"))
+            folder.verified(shapes_file(file), metadata_of(table)["shapes"])
+            matches = matches_from(table, truth)
+            return _renewed(
+                run, described(file, own, table, matches), stored_findings(table, run.name)
+            ), matches
+    matches, shapes, findings = _evaluated(task, source, truth)
+    recorded = {"findings": findings, "reading": task.reading}
+    metadata = {name: msgspec.json.encode(value).decode() for name, value in recorded.items()}
+    metadata |= {"key": key, "run": run.name, "source": digest, **folder.header.stamp}
+    return _renewed(
+        run, store_run(folder.path, metadata, truth, matches, shapes), findings
+    ), matches
+
+
+def _evaluated(
+    task: Task, source: object, truth: PreparedTruth
+) -> tuple[Matches, DetectionShapes, tuple[Finding, ...]]:
+    findings: list[Finding] = []
     try:
-        return stored, *read_matches(task.folder / stored, task.header, truth)
-    except InputError:
-        findings = []  # not evaluated yet, or damaged since
-    matches = match_run(source, truth, task.reading, findings)
-    findings = [replace(each, source=task.run.name) for each in findings]  # a study may move
-    write_matches(task.folder / stored, task.header, task.run.name, matches, findings)
-    return stored, matches, findings
+        matches, shapes = match_run(source, truth, task.reading, findings, task.accept)
+    except (InputError, MemoryError):
+        raise
+    except OSError as error:
+        raise unreadable(source, error) from None
+    except Exception as error:  # one run must not cost the others, whatever is wrong with it
+        raise InputError(f"{type(error).__name__}: {error}", code="crashed") from None
+    # By the run's name and not its file's, because a study may move.
+    return matches, shapes, tuple(replace(each, source=task.run.name) for each in findings)
 
 
-def _key(task: Task, source: File) -> str:
-    """A name for the match table that changes with anything that could change its content."""
-    digest = xxhash.xxh3_128(to_json([task.run.name, task.reading, task.header.stamp]))
-    if not source.path.is_dir():
-        digest.update(source.data)
-        return digest.hexdigest()
-    for path in label_files(source.path):
-        digest.update(to_json([path.name, xxhash.xxh3_128_hexdigest(path.read_bytes())]))
-    return digest.hexdigest()
+def _renewed(run: StoredRun, evaluation: Evaluation, findings: tuple[Finding, ...]) -> StoredRun:
+    is_same = run.evaluation is not None and run.evaluation.content == evaluation.content
+    return StoredRun(
+        run.name, run.axes, DONE, evaluation, findings, run.accepted if is_same else ()
+    )
+
+
+def _opened(source: object, truth: PreparedTruth) -> tuple[File | Dataset, str]:
+    """The source, read once, and a digest of it."""
+    digest = xxhash.xxh3_128()
+    if not is_path(source):
+        dataset = read_dataset(Request(source, truth.geometry, is_truth=False))
+        for rows in filter(None, (dataset.objects, dataset.images, dataset.classes)):
+            digest.update(render(pa.table(rows.table), "arrow") + str(rows.box_format).encode())
+        return dataset, digest.hexdigest()
+    file = File.at(source)
+    if file.path.is_dir():
+        _digest_folder(file.path, digest)
+    else:
+        digest.update(file.data)
+    return file, digest.hexdigest()
+
+
+def _digest_folder(folder: AnyPath, digest: xxhash.xxh3_128) -> None:
+    for path in children(folder):
+        if path.name == "labels" and path.is_dir():
+            _digest_folder(path, digest)
+        elif split_extension(path.name)[1] in KINDS and not path.name.startswith("."):
+            try:
+                digest.update(os.fsencode(path.name) + checksum(path.read_bytes()).encode())
+            except OSError as error:
+                raise unreadable(path, error) from None

@@ -11,7 +11,7 @@ from vernier_arrow.core.detections import ClassMap
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import listed
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.readers.checks.sample import Sample
+from vernier_arrow.readers.checks.sample import CLEAR_LEAD, Sample
 from vernier_arrow.readers.class_map import POSITIONS, map_classes
 
 
@@ -61,6 +61,24 @@ def check_classes(sample: Sample, given: Array, by_position: bool) -> None:
             "Pass a file of the detector's class names as {--class-map}, or {--class-map:index}.",
             "class-map",
         )
+
+
+def better_class_map(sample: Sample, given: Array, stated: ClassMap) -> tuple[ClassMap, str] | None:
+    """A plain numbering that gives far more objects their class than the stated one, and why."""
+    (rows, objects), category = sample.located, sample.detections.category
+    if isinstance(stated, dict):  # a table may leave classes out on purpose
+        rows, objects = rows[category[rows] >= 0], objects[category[rows] >= 0]
+    hits = _Hits(sample.truth, given[rows], category[rows], objects, None)
+    if given.dtype == object or 3 * len(hits.as_given) >= hits.n_objects:
+        return None
+    best = max(
+        (own for own in hits.numberings() if not own.is_fitted),
+        key=lambda own: len(hits.found(own)),
+    )
+    n_found, n_given = len(hits.found(best)), len(hits.as_given)
+    if n_found < max(3 * n_given + CLEAR_LEAD, hits.n_objects / 3):
+        return None
+    return best.class_map, f"{n_found} objects of a sample get their own class, against {n_given}"
 
 
 @dataclass(frozen=True)

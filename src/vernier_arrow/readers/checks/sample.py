@@ -19,6 +19,7 @@ from vernier_arrow.readers.checks.box_layout import OTHER_FORMATS, look_like_cor
 
 _SAMPLE_DETECTIONS = 20_000
 _SAMPLE_PAIRS = 12_000
+CLEAR_LEAD = 8  # objects; it takes more to overrule what the user says than what was assumed
 _HIT = 0.5
 _IN_FRACTIONS = "Pass {--box-units:fractions}, or pixels if they are not."
 
@@ -50,7 +51,7 @@ class Sample:
         return first, self._object_offsets[image + 1] - first
 
     @cached_property
-    def _rows(self) -> Array:
+    def rows(self) -> Array:
         """The most confident of some evenly spread detections, as many as the budget allows."""
         image, score = self.detections.image, self.detections.score
         if self.truth.images.n_evaluated < len(self.truth.images):
@@ -62,7 +63,7 @@ class Sample:
         cost = np.cumsum(self._objects_on(image[rows])[1])
         return rows[: max(int(np.searchsorted(cost, _SAMPLE_PAIRS)), 300)]
 
-    def _hits(self, shapes: Any, rows: Array, image: Array) -> tuple[Array, Array]:
+    def hits(self, shapes: Any, rows: Array, image: Array) -> tuple[Array, Array]:
         """The (sample position, object) pairs that overlap well, whatever their classes."""
         first, count = self._objects_on(image)
         which, objects = np.repeat(np.arange(len(rows)), count), ranges(first, count)
@@ -72,19 +73,19 @@ class Sample:
 
     @cached_property
     def _given_hits(self) -> tuple[Array, Array]:
-        return self._hits(self.detections.shapes, self._rows, self.detections.image[self._rows])
+        return self.hits(self.detections.shapes, self.rows, self.detections.image[self.rows])
 
     @property
     def located(self) -> tuple[Array, Array]:
         """The detections of the sample that lie on an object, and those objects."""
         which, objects = self._given_hits
-        return self._rows[which], objects
+        return self.rows[which], objects
 
-    def _far_better(self, hits: tuple[Array, Array], lead: int = 3) -> str | None:
+    def far_better(self, hits: tuple[Array, Array], lead: int = 3) -> str | None:
         """The evidence, if another reading puts far more of the sample on objects."""
         given, other = (len(np.unique(objects)) for _, objects in (self._given_hits, hits))
         # Chance alone lands a few boxes on objects, more so in a crowded scene.
-        floor = 0.1 * min(len(self._rows), len(self.truth.objects.image))
+        floor = 0.1 * min(len(self.rows), len(self.truth.objects.image))
         if other >= max(3 * given + lead, floor):
             return f"{other} objects are found in a sample, against {given} as given"
         return None
@@ -93,16 +94,16 @@ class Sample:
         boxes, truth = self.detections.shapes, self.truth
         if units_assumed and len(truth.objects.image):
             self._check_units(boxes)
-        if not format_assumed or 3 * len(np.unique(self._given_hits[1])) > len(self._rows):
+        if not format_assumed or 3 * len(np.unique(self._given_hits[1])) > len(self.rows):
             return  # with so many hits, no other reading can have far more
-        own, image = boxes[self._rows], self.detections.image[self._rows]
+        own, image = boxes[self.rows], self.detections.image[self.rows]
         for box_format, meaning in OTHER_FORMATS.items():
             other = as_xywh(own, box_format)
             if (other[:, 2:] < 0).any(axis=1).mean() > 0.05:
                 continue
-            hits = self._hits(other, np.arange(len(own)), image)
+            hits = self.hits(other, np.arange(len(own)), image)
             # A box that merely missed can land on its object when it is moved by half its size.
-            evidence = self._far_better(hits, lead=3 if box_format == "xyxy" else 6)
+            evidence = self.far_better(hits, lead=3 if box_format == "xyxy" else 6)
             is_no_worse = len(hits[0]) >= max(len(self._given_hits[0]), 1)
             if box_format == "xyxy" and not evidence and is_no_worse:
                 evidence = self._by_layout(boxes)
@@ -134,7 +135,7 @@ class Sample:
             )
         if (
             self.truth.in_fractions
-            and np.median(boxes[self._rows].max(axis=1, initial=0)) > SURELY_PIXELS
+            and np.median(boxes[self.rows].max(axis=1, initial=0)) > SURELY_PIXELS
         ):
             raise InputError(
                 f"{self.name}: the boxes are in pixels, but the truth's look like fractions of "
@@ -145,8 +146,8 @@ class Sample:
 
     def check_images(self, as_stems: Array) -> None:
         """`as_stems` is, for each image, the one that its id names when read as a file stem."""
-        image = as_stems[self.detections.image[self._rows]]
-        if evidence := self._far_better(self._hits(self.detections.shapes, self._rows, image)):
+        image = as_stems[self.detections.image[self.rows]]
+        if evidence := self.far_better(self.hits(self.detections.shapes, self.rows, image)):
             raise InputError(
                 f"{self.name}: the image ids look like file stems, not the truth's ids: read so, "
                 f"{evidence}.",

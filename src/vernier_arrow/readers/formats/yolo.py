@@ -1,21 +1,20 @@
 """A folder of YOLO text files: `<stem>.txt`, with lines of `class cx cy w h confidence`."""
 
-from pathlib import Path
-
 from vernier_arrow.core.canonical import Dataset
 from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.readers.formats.columns import Request, object_rows
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File
+from vernier_arrow.storage.paths import AnyPath, children, unreadable
 
 _COLUMNS = ("category_id", "cx", "cy", "w", "h", "score")
 _NOT_IMAGES = ("classes.txt", "labels.txt")
 
 
-def label_files(folder: Path) -> list[Path]:
-    files = (path for path in folder.iterdir() if path.suffix.lower() == ".txt")
-    return sorted(p for p in files if p.name not in _NOT_IMAGES and not p.name.startswith("."))
+def label_files(folder: AnyPath) -> list[AnyPath]:
+    files = (path for path in children(folder) if path.suffix.lower() == ".txt")
+    return [p for p in files if p.name not in _NOT_IMAGES and not p.name.startswith(".")]
 
 
 def read_yolo(request: Request) -> Dataset | None:
@@ -25,16 +24,18 @@ def read_yolo(request: Request) -> Dataset | None:
     return Dataset(rows, defaults=Reading(box_units="fractions", class_map="index"))
 
 
-def _lines(folder: Path) -> Records:
+def _lines(folder: AnyPath) -> Records:
     try:
         if not label_files(folder) and (folder / "labels").is_dir():
             folder /= "labels"
         paths = label_files(folder)
-        if not paths and any(folder.iterdir()):
+        if not paths and any(
+            path.name[0] != "." and path.name not in _NOT_IMAGES for path in children(folder)
+        ):
             raise InputError(f"{folder} holds no YOLO .txt files. Pass a file of detections.")
         files = [File(path) for path in paths if path.read_bytes().strip()]
     except OSError as error:
-        raise File(folder).unreadable(error) from None
+        raise unreadable(folder, error) from None
     places, rows = [], []
     for file in files:
         for number, line in enumerate(file.text.splitlines(), 1):

@@ -1,7 +1,5 @@
 """Any mix of evaluation results, recognised by protocol and not by class."""
 
-import glob
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -25,19 +23,17 @@ from vernier_arrow.readers.results.run_results import (
 )
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import as_table, open_records
-from vernier_arrow.storage.files import File, is_path, split_extension
+from vernier_arrow.storage.files import File, split_extension
+from vernier_arrow.storage.paths import AnyPath, is_path, locate, matching
 
 _SUMMARY_LINE = re.compile(r"\((A[PR])\) @\[ IoU=(\S+) *\| area= *(\w+) \| maxDets= *(\d+)")
 
 
-def expand(pattern: Any) -> list[str]:
+def expand(pattern: Any) -> list[AnyPath]:
     """The file of this name, else the files that it matches as a glob."""
-    path = os.path.expanduser(pattern)  # noqa: PTH111
-    if not glob.has_magic(path) or os.path.lexists(path):
-        return [path]
-    if matches := sorted(glob.glob(path, recursive=True)):  # noqa: PTH207
+    if matches := matching(locate(pattern)):
         return matches
-    raise UsageError(f"no file matches {path}. Check the pattern.")
+    raise UsageError(f"no file matches {locate(pattern)}. Check the pattern.")
 
 
 def read_results(

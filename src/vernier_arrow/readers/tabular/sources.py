@@ -15,7 +15,8 @@ from vernier_arrow.core.text import brief, plain_name
 from vernier_arrow.kernel.threads import may_use_threads
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sheets import read_sheet
-from vernier_arrow.storage.files import File, is_path, too_deep
+from vernier_arrow.storage.files import File, too_deep
+from vernier_arrow.storage.paths import is_path, open_seekable
 
 _Rows = list[dict[str, msgspec.Raw]]
 _NULL = msgspec.Raw(b"null")
@@ -165,7 +166,7 @@ def read_arrow(file: File, skip: Sequence[str] = ()) -> pa.Table:
     """A Parquet or Arrow IPC file. Embedded images are never loaded."""
     try:
         in_memory = file.is_gzipped or "data" in vars(file) or not file.path.is_file()
-        with pa.BufferReader(file.data) if in_memory else pa.memory_map(str(file.path)) as source:
+        with pa.BufferReader(file.data) if in_memory else open_seekable(file.path) as source:
             if file.kind == "parquet":
                 return _read_parquet(source, file, skip)
             is_stream = source.read(6) != b"ARROW1"
