@@ -14,6 +14,7 @@ from vernier_arrow.analysis.run_table import (
     metric_column,
     of_results,
 )
+from vernier_arrow.analysis.stored_findings import of_study_tables
 from vernier_arrow.core.errors import InputError, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Cross, Names, TableSource
@@ -55,6 +56,7 @@ def aggregate(
     findings, baseline = list[Finding](), cell_text(baseline)
     part = WHOLE if slice is None else parse_slice(slice)
     runs = join_manifest(results, manifest, part, findings)
+    findings += of_study_tables(results, runs.names)
     columns = MetricColumns(runs.results)
     names = as_list(metric) or columns.names
     if baseline is not None and (clash := {name + RPC for name in names}.intersection(names)):

@@ -12,9 +12,9 @@ from vernier_arrow.analysis.gates import Gate, make_gate
 from vernier_arrow.analysis.inputs import StudySource
 from vernier_arrow.analysis.means import breakdowns, label_columns
 from vernier_arrow.analysis.sides import Contrast, Question, of_runs, of_studies
-from vernier_arrow.core.errors import GateError, UsageError, warn
+from vernier_arrow.core.errors import GateError, UsageError, accepted, warn
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.inputs import Cross, DetectionsSource, Names, TableSource
+from vernier_arrow.core.inputs import Accept, Cross, DetectionsSource, Names, TableSource
 from vernier_arrow.core.text import as_list
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
@@ -40,6 +40,7 @@ def compare(
     allow_incomplete: bool = False,
     max_drop: float | None = None,
     gate: Names | None = None,
+    accept: Accept | None = None,
     resamples: int = 1000,
     confidence: float = 0.95,
     seed: int = 0,
@@ -61,6 +62,7 @@ def compare(
         over, allow_incomplete: As for `robustness`.
         max_drop: Raise `GateError` if P or mPC falls by more, and its interval excludes zero.
         gate: More for the gate to cover: "rpc", "corruption[=NAME]" or an image "AXIS[=VALUE]".
+        accept: Codes of findings that may pass, such as "kept" or "partial".
         resamples, confidence, seed: Of the bootstrap.
         cluster: An image axis, such as the video, whose groups are resampled whole.
         progress: Show a bar on a terminal.
@@ -76,7 +78,17 @@ def compare(
     sampling, findings = Sampling(resamples, confidence, seed, cluster, progress), list[Finding]()
     guard = make_gate(max_drop, as_list(gate), allow_incomplete)
     axes = breakdowns([*as_list(by), *(guard.breakdowns if guard else ())], ("corruption", "slice"))
-    asked = Question(metric, axes, slices, cross, as_list(over), allow_incomplete, sampling)
+    asked = Question(
+        metric,
+        axes,
+        slices,
+        cross,
+        as_list(over),
+        allow_incomplete,
+        sampling,
+        accepted(accept),
+        guard is not None,
+    )
     if source is None:
         source, other, base, candidate = base, candidate, None, None
     of_two_runs = gt is not None or isinstance(source, Result)
@@ -85,7 +97,7 @@ def compare(
         raise UsageError("two runs have no models or corruptions. Give just the two runs.")
 
     if of_two_runs:
-        bootstrap, contrasts = of_runs(source, other, gt, asked)
+        bootstrap, contrasts = of_runs(source, other, gt, asked, findings)
     else:
         bootstrap, contrasts = of_studies(source, other, (base, candidate), asked, findings)
     rows = _judged(contrasts, bootstrap, guard)

@@ -77,6 +77,11 @@ class Grid:
         return set(self.runs.drop_nulls("score")["model"])
 
     @property
+    def run_names(self) -> list[str]:
+        """Every run of its models, with or without a value."""
+        return self.runs.join(self.models, "model", "semi", maintain_order="left")["run"].to_list()
+
+    @property
     def comparable(self) -> bool:
         return set(self.pairs_of("mpc")) == set(product(BENCHMARK, SEVERITIES))
 

@@ -13,6 +13,7 @@ from vernier_arrow.analysis.grid import Grid, make_grid
 from vernier_arrow.analysis.inputs import StudySource, as_study
 from vernier_arrow.analysis.means import Means, weighted_sum
 from vernier_arrow.analysis.run_table import of_study
+from vernier_arrow.analysis.stored_findings import of_runs_in
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding
@@ -71,6 +72,7 @@ def hotspots(
     grid = make_grid(runs, runs.metrics[0], as_list(over), findings).select(model, "--model", True)
     if clash := set(grid.axes) & set(SCHEMAS["hotspots"]):
         raise InputError(f"{study.path}: an axis cannot be named {listed(clash)}. Rename it.")
+    findings += of_runs_in(study, grid.run_names)
     for number, name, *_ in grid.models.iter_rows():
         if missing := grid.missing(number, "p", "mpc"):
             problem = f"{name} lacks {listed(missing)}, so those cells are left out."

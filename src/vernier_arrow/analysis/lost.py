@@ -10,6 +10,7 @@ from vernier_arrow.analysis.frames import crossed, to_table
 from vernier_arrow.analysis.grid import IS_CLEAN, make_grid
 from vernier_arrow.analysis.inputs import StudySource, as_study
 from vernier_arrow.analysis.run_table import of_study
+from vernier_arrow.analysis.stored_findings import of_runs_in
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.arrow import id_array
 from vernier_arrow.core.corruptions import standard_name
@@ -65,9 +66,12 @@ def lost_objects(
         raise UsageError(f"the study has no such corruption or severity. It has: {choices}.")
     grid = replace(grid, pairs=grid.pairs.filter(IS_CLEAN | is_wanted))
     number, name, *_ = grid.models.row(0)
+    used = grid.runs.filter(IS_CLEAN | is_wanted, model=number)["run"]
+    stored = of_runs_in(study, used)
     if missing := grid.missing(number, "p", "mpc", "validation_mpc"):
         problem = f"{name} is missing runs: {listed(missing)}."
-        raise InputError(Finding("missing-runs", problem, "Add them."))
+        raise InputError(Finding("missing-runs", problem, "Add them.", details=tuple(stored)))
+    findings += stored
 
     found = pl.concat(_found(study, run) for run in grid.slots["run"])
     clean, corrupted = grid.slots.filter(IS_CLEAN), grid.slots.filter(is_wanted)

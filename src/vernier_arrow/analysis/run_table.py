@@ -10,8 +10,9 @@ import polars as pl
 import pyarrow as pa
 
 from vernier_arrow.analysis.inputs import as_study, names_a_study
+from vernier_arrow.analysis.stored_findings import of_runs_in, of_study_tables
 from vernier_arrow.core.errors import InputError, UsageError
-from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.findings import Finding, once_per_code
 from vernier_arrow.core.metrics import ALIASES, Metric, is_ap_or_ar, usual_name
 from vernier_arrow.core.schemas import OVERALL, axes_of
 from vernier_arrow.core.settings import Settings
@@ -60,13 +61,16 @@ def read_run_table(
     if names_a_study(source):
         if manifest is not None:
             raise UsageError("a study has its own axes. To change them, sweep with the manifest.")
-        return of_study(as_study(source), metrics)
+        study = as_study(source)
+        findings += of_runs_in(study, study.stored_runs)
+        return of_study(study, metrics)
     if manifest is not None:
         runs = join_manifest(source, manifest, None if with_slices else WHOLE, findings)
     elif isinstance(source, list | tuple) and not all(isinstance(r, Mapping) for r in source):
         raise UsageError("results need their corruption and severity.", "Pass {--manifest}.")
     else:
         runs = list_table(open_records(source, "the table", ("corruption", "severity")), metrics)
+    findings += of_study_tables(source, runs.names)
     columns = MetricColumns(runs.results)
     return of_results(runs, columns, columns.chosen(metrics), findings, in_fractions=True)
 
@@ -124,6 +128,7 @@ def of_results(
             values = {name: own / 100 if is_ap_or_ar(name) else own for name, own in values.items()}
     scores = (pl.Series(metric_column(name), v, nan_to_null=True) for name, v in values.items())
     found = {name: run.findings for name, run in runs.results.items()}
+    findings += once_per_code(dict.fromkeys(each for own in found.values() for each in own))
     frame = _joined(described, rows.with_columns(scores))
     return RunTable(runs.source, frame, [*runs.axes], metrics, found)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -11,10 +12,16 @@ from vernier_arrow.analysis.grid import Grid, in_paper_order, make_grid, unequal
 from vernier_arrow.analysis.inputs import as_study, names_a_study
 from vernier_arrow.analysis.means import Means
 from vernier_arrow.analysis.run_table import of_study
+from vernier_arrow.analysis.stored_findings import (
+    objections,
+    of_whole_study,
+    refuse_verdict,
+    why_missing,
+)
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import InputError, UsageError
-from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.inputs import Cross, Names
+from vernier_arrow.core.findings import Finding, once_per_code
+from vernier_arrow.core.inputs import Accept, Cross, Names
 from vernier_arrow.core.schemas import OVERALL
 from vernier_arrow.core.text import listed
 from vernier_arrow.evaluation.evaluator import Evaluator
@@ -37,6 +44,8 @@ class Question:
     over: list[str]
     allow_incomplete: bool
     sampling: Sampling
+    accept: frozenset[str]
+    is_gated: bool
 
     def bootstrap(self, side: Result | Study, load: Any, partitions: Sequence[Any]) -> Bootstrap:
         if "slice" in self.by and not partitions:
@@ -54,19 +63,30 @@ class Contrast(NamedTuple):
     candidate: Array
 
 
-def of_runs(base: Any, other: Any, gt: Any, question: Question) -> tuple[Bootstrap, list[Contrast]]:
+def of_runs(
+    base: Any, other: Any, gt: Any, question: Question, findings: list[Finding]
+) -> tuple[Bootstrap, list[Contrast]]:
     n_results = isinstance(base, Result) + isinstance(other, Result)
     if n_results == 1:
         raise UsageError("give two results, or two runs of detections with their ground truth.")
     if n_results and (question.slices is not None or question.cross):
         raise UsageError("results have their own slices. Give `evaluate` the manifest.")
-    if not n_results:
+    if n_results:
+        findings += once_per_code(dict.fromkeys([*base.findings, *other.findings]))
+    else:  # evaluating warns by itself
         evaluator = gt if isinstance(gt, Evaluator) else Evaluator(gt)
-        base = evaluator.evaluate(base, manifest=question.slices, cross=question.cross)
-        other = evaluator.evaluate(other)
+        evaluate = partial(evaluator.evaluate, accept=cast(Accept, sorted(question.accept)))
+        base, other = (
+            evaluate(base, manifest=question.slices, cross=question.cross),
+            evaluate(other),
+        )
     is_same = base.truth is other.truth or fingerprint(base.truth) == fingerprint(other.truth)
     _check_same_footing(base, other, is_same)
     sides, contrasts = dict(zip(_ROLES, (base, other), strict=True)), []
+    if question.is_gated:
+        refuse_verdict(
+            [f for role in _ROLES for f in objections(role, sides[role].findings, question.accept)]
+        )
     bootstrap = question.bootstrap(base, lambda role: sides[role].matches, base.partitions)
     for name in (each.name for each in base.settings.select(question.metrics)):
         draws = bootstrap.of_runs(_ROLES, name)
@@ -89,8 +109,8 @@ def of_studies(
     source: Any, other: Any, models: tuple[Any, Any], question: Question, findings: list[Finding]
 ) -> tuple[Bootstrap, list[Contrast]]:
     """Two models, of one study if `other` is None."""
-    first = _study(source, question.slices, question.cross)
-    second = first if other is None else _study(other, None, None)
+    first = _study(source, question.slices, question.cross).accepting(question.accept)
+    second = first if other is None else _study(other, None, None).accepting(question.accept)
     if other is None and any(model is None for model in models):
         raise _needs_two_models()
     prints = first.header.truth_fingerprint, second.header.truth_fingerprint
@@ -103,7 +123,9 @@ def of_studies(
         grids = _chosen(base, "--base", *models), _chosen(candidate, "--candidate", *models[::-1])
         if second is first and grids[0].models.equals(grids[1].models):
             raise _needs_two_models()
-        contrasts += _contrasts(_on_one_grid(grids, question, findings), bootstraps, question.by)
+        complete = _on_one_grid((first, second), grids, question, findings)
+        _audit((first, second), complete, question, findings)
+        contrasts += _contrasts(complete, bootstraps, question.by)
     return ours, contrasts
 
 
@@ -126,7 +148,9 @@ def _chosen(grid: Grid, option: str, own: str | None, other_sides: str | None) -
     return grid.select(other_sides if own is None and len(grid.models) > 1 else own, option)
 
 
-def _on_one_grid(grids: Sequence[Grid], question: Question, findings: list[Finding]) -> list[Grid]:
+def _on_one_grid(
+    studies: Sequence[Study], grids: Sequence[Grid], question: Question, findings: list[Finding]
+) -> list[Grid]:
     """Every run that either study knows of. One that a side lacks is never passed over."""
     used = [grid.slots.drop_nulls("run") for grid in grids]
     is_begun = pl.col("corruption").is_in({name for own in used for name in own["corruption"]})
@@ -135,23 +159,42 @@ def _on_one_grid(grids: Sequence[Grid], question: Question, findings: list[Findi
     grids = [replace(grid, pairs=pairs) for grid in grids]
     if question.allow_incomplete:
         grids = [grids[0].shared_with(grids[1], findings), grids[1].shared_with(grids[0], [])]
-    for role, grid, own in zip(_ROLES, grids, used, strict=True):
+    for role, study, grid in zip(_ROLES, studies, grids, strict=True):
         model, name, *_ = grid.models.row(0)
-        stored = grid.table.findings
-        if kept := [run for run in own["run"] if any(f.code == "kept" for f in stored[run])]:
-            problem = f"results of an earlier sweep stand for files that are gone: {listed(kept)}."
-            findings.append(Finding("kept", problem))
+        reasons = why_missing(role, study, grid.run_names)
         is_defined = grid.table.scores(grid.metric)["score"].count() > 0
-        if is_defined and (missing := grid.missing(model, "p", "mpc")):
+        if (is_defined or reasons) and (missing := grid.missing(model, "p", "mpc")):
             problem = f"the {role} ({name}) is missing runs: {listed(missing, 20)}."
             wider = "Add them or, without a gate, pass {--allow-incomplete:True}."
             fix = "Add them." if question.allow_incomplete else wider
-            raise InputError(Finding("missing-runs", problem, fix))
+            raise InputError(Finding("missing-runs", problem, fix, details=reasons))
         if missing := grid.missing(model, "validation_mpc"):
             problem = f"the {role} lacks validation runs: {listed(missing)}."
             findings.append(Finding("missing-validation-runs", problem))
-    findings += unequal_replicas(*grids)
     return grids
+
+
+def _audit(
+    studies: Sequence[Study], grids: Sequence[Grid], question: Question, findings: list[Finding]
+) -> None:
+    """Warn of what is known against either side's runs. A gate refuses some of it."""
+    refused, of_runs = list[Finding](), list[Finding]()
+    for role, study, grid in zip(_ROLES, studies, grids, strict=True):
+        known, general = study.findings_of(grid.run_names), of_whole_study(study)
+        refused += objections(role, known, question.accept)
+        findings += general
+        folder = "" if studies[0] is studies[1] else f"{study.path}/"
+        of_runs += (replace(f, source=folder + f.source) for f in known if f not in general)
+    if kept := [f.source for f in of_runs if f.code == "kept"]:  # a verdict rests on each of them
+        problem = f"kept from an earlier sweep, for files that are gone: {listed(kept)}."
+        of_runs = [Finding("kept", problem), *(f for f in of_runs if f.code != "kept")]
+    unequal = unequal_replicas(*grids)
+    findings += [*once_per_code(of_runs), *unequal]
+    if "unequal-seeds" not in question.accept:
+        fix = "Add the missing ones or, to judge them as they are, pass {--accept:unequal-seeds}."
+        refused += (replace(f, problem=f"{f.code}: {f.problem}", fix=fix) for f in unequal)
+    if question.is_gated:
+        refuse_verdict(refused)
 
 
 def _contrasts(

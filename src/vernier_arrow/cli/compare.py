@@ -1,3 +1,4 @@
+import warnings
 from typing import Any
 
 import click
@@ -6,7 +7,7 @@ import vernier_arrow as va
 from vernier_arrow.cli import options as shared
 from vernier_arrow.cli import resampling
 from vernier_arrow.cli.output import Output
-from vernier_arrow.core.errors import GateError, UsageError
+from vernier_arrow.core.errors import GateError, InputWarning, UsageError
 
 
 @click.command(
@@ -25,6 +26,7 @@ from vernier_arrow.core.errors import GateError, UsageError
 @shared.repeatable("--by corruption|slice", "Add rows for each corruption or image slice.")
 @shared.option("--max-drop X", "Exit 3 on a clear drop of more than X.", type=float)
 @shared.repeatable("--gate rpc|corruption[=NAME]|AXIS[=VALUE]", "Gate this too, besides P and mPC.")
+@shared.accept("copied", "kept", "partial", "stale", "unequal-seeds", "unfinished")
 @resampling.options()
 @shared.grid
 @shared.slices
@@ -40,10 +42,14 @@ def compare(**options: Any) -> None:
     output = Output(options)
     settings, reading = shared.evaluator_options(options), shared.take(options, shared.READING)
     if options["gt"]:
-        evaluator = va.Evaluator(options.pop("gt"), **settings)
-        slicing = {"manifest": options.pop("slices"), "cross": options.pop("cross")}
-        for side in filter(options.get, ("source", "other", "base", "candidate")):
-            options[side] = evaluator.evaluate(options[side], **slicing, **reading)
+        reading |= {"manifest": options.pop("slices"), "cross": options.pop("cross")}
+        # The results carry their findings, and comparing them warns of those.
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            evaluator = va.Evaluator(options.pop("gt"), **settings)
+            for side in filter(options.get, ("source", "other", "base", "candidate")):
+                options[side] = evaluator.evaluate(
+                    options[side], accept=options["accept"], **reading
+                )
     elif settings or any(reading.values()):
         raise UsageError("a study has its settings already.", "These options need {--gt}.")
     try:

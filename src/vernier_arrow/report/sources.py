@@ -9,6 +9,7 @@ import pyarrow as pa
 from vernier_arrow.analysis.grid import make_grid
 from vernier_arrow.analysis.inputs import as_study, names_a_study
 from vernier_arrow.analysis.run_table import read_run_table
+from vernier_arrow.analysis.stored_findings import of_study_tables
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import metadata_of
@@ -57,6 +58,7 @@ def content_of(
             return aggregate_content(records, baseline, metrics)
         if records.find("corruption"):
             table = read_run_table(records, None, metrics, True, findings)
+            findings += of_study_tables(source)
             grid = make_grid(table, table.metrics[0], over, findings)
             return runs_content(make_rankings(grid, allow_incomplete, findings))
     run, *others = read_results([source], True, findings)
