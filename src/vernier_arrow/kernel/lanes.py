@@ -4,6 +4,7 @@ A 64-bit word holds sixteen thresholds for each of the four area ranges: bit `16
 More thresholds take more words. Stored match tables use the same layout.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,22 +13,28 @@ import numpy as np
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.metrics import AREA_RANGES, rounded
 
+Ranges = Sequence[tuple[float, float]]
+
 PER_WORD = 16
+RANGES_AT_ONCE = 4
+COCO_RANGES: Ranges = tuple(AREA_RANGES.values())
 REFERENCE_IOU = 0.5
-_EVERY_AREA = sum(1 << (PER_WORD * area) for area in range(len(AREA_RANGES)))
+_EVERY_AREA = sum(1 << (PER_WORD * area) for area in range(RANGES_AT_ONCE))
 _LANES_OF_AREAS = np.array(
     [sum(0xFFFF << (PER_WORD * a) for a in range(4) if bits >> a & 1) for bits in range(16)],
     np.uint64,
 )
 
 
-def area_bits(area: Array) -> Array:
+def area_bits(area: Array, ranges: Ranges = COCO_RANGES) -> Array:
     """Bit `a` is set where the area lies in range `a`, both ends included.
 
-    NaN stands for a size that is unknown in pixels: it is in "all" and in no other range.
+    NaN stands for a size that is unknown in pixels: it is in the first range, "all", and in no
+    other.
     """
+    assert len(ranges) <= RANGES_AT_ONCE
     bits = np.isnan(area).view(np.uint8)
-    for number, (low, high) in enumerate(AREA_RANGES.values()):
+    for number, (low, high) in enumerate(ranges):
         bits |= ((area >= low) & (area <= high)).view(np.uint8) * np.uint8(1 << number)
     return bits
 

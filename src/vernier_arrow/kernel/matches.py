@@ -9,7 +9,7 @@ import numpy as np
 from vernier_arrow.core.arrays import Array, offsets_of, owners, stable_order
 from vernier_arrow.core.detections import Detections
 from vernier_arrow.core.settings import Settings
-from vernier_arrow.kernel.lanes import Lanes, area_bits
+from vernier_arrow.kernel.lanes import COCO_RANGES, Lanes, Ranges, area_bits
 from vernier_arrow.kernel.matching import Outcomes, match_pairs
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Overlap, Pairs, find_pairs
@@ -48,6 +48,14 @@ class Matches:
     rank: Array
     tally: Tally
 
+    def within(self, cap: int) -> tuple[Array, Tally]:
+        """The rows that a lower cap keeps, and their tally. Later rows never affect a match."""
+        tally, rows = self.tally, np.flatnonzero(self.rank < cap)
+        kept = np.flatnonzero(tally.outcome_rank < cap)
+        outcomes = tally.outcomes.take(kept, np.searchsorted(rows, tally.outcomes.position[kept]))
+        offsets = np.searchsorted(rows, tally.group_offsets)
+        return rows, Tally(offsets, tally.areas.take(rows), outcomes, tally.outcome_rank[kept])
+
     def regroup(self, part: Array, n_parts: int) -> tuple[Array, Tally]:
         """The rows part by part, and their tally, with a group for each (part, group)."""
         tally, rows = self.tally, stable_order(part)
@@ -76,8 +84,13 @@ def group_rows(part: Array, n_parts: int) -> tuple[Array, Array]:
 
 
 def match_detections(
-    detections: Detections, objects: Objects, overlap: Overlap, settings: Settings
+    detections: Detections,
+    objects: Objects,
+    overlap: Overlap,
+    settings: Settings,
+    ranges: Ranges = COCO_RANGES,
 ) -> Matches:
+    """`ranges` are the area ranges, four at most, that `objects.counted` refers to."""
     lanes, image, category = Lanes(settings.iou_thresholds), detections.image, detections.category
     group = category if settings.use_cats else np.zeros_like(category)
     pairs, ranking = side_by_side(
@@ -98,7 +111,7 @@ def match_detections(
 
     def reorder() -> list[Array]:
         classes = ranking.group if settings.use_cats else category.take(ranking.row)
-        areas = area_bits(detections.area).take(ranking.row)
+        areas = area_bits(detections.area, ranges).take(ranking.row)
         return [areas, classes, detections.score.take(ranking.row)]
 
     columns, outcomes = side_by_side(reorder, match, size=len(image))

@@ -53,6 +53,8 @@ def match_pairs(pairs: Pairs, objects: Objects, lanes: Lanes) -> Outcomes:
         won, matched = _auction(bids, lanes.reached(bids.pairs.iou, word), objects, len(position))
         np.add.at(found[word], detection, won & ordinary)  # no two bids of one win the same lane
         ignored[word] = matched & ~found[word]
+        if objects.uncredited is not None:
+            np.subtract.at(found[word], detection, won & ordinary * objects.uncredited[target])
         if word == lanes.reference[0]:
             winners = np.flatnonzero((won & lanes.reference[1]) != 0)
             partner[detection[winners]] = target[winners]

@@ -23,6 +23,7 @@ class Objects:
     group: Array
     crowd: Array
     counted: Array  # area bits of the ranges where it must be found; 0 if always ignored
+    uncredited: Array | None = None  # True where a match uses the object up, yet counts as none
 
     def counts(self, area: int, rows: Array | slice = slice(None)) -> Array:
         """How many of the objects at `rows` each group must find in an area range."""

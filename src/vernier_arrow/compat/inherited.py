@@ -1,0 +1,27 @@
+"""pycocotools' own classes, as they were before anything took their place."""
+
+import io
+from contextlib import AbstractContextManager, redirect_stdout
+
+try:
+    from pycocotools import coco, cocoeval, mask
+except ModuleNotFoundError as error:
+    error.add_note('vernier_arrow.compat needs its extra: pip install ".[compat]" in a clone.')
+    raise
+
+__all__ = ["BaseCOCO", "BaseCOCOeval", "Params", "coco", "cocoeval", "mask", "overrides", "silence"]
+
+BaseCOCO, BaseCOCOeval, Params = coco.COCO, cocoeval.COCOeval, cocoeval.Params
+_METHODS = {**vars(BaseCOCO), **vars(BaseCOCOeval)}
+
+
+def overrides(instance: object, *names: str) -> bool:
+    """Whether a subclass or a patch has replaced any of these methods of pycocotools."""
+    return any(
+        getattr(getattr(instance, name, None), "__func__", None) is not _METHODS[name]
+        for name in names
+    )
+
+
+def silence() -> AbstractContextManager[object]:
+    return redirect_stdout(io.StringIO())

@@ -1,0 +1,200 @@
+"""torchmetrics' `MeanAveragePrecision`, computed by the kernel."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain, zip_longest
+from typing import Any, Literal
+
+import numpy as np
+
+try:
+    import torch
+    from torchmetrics import Metric
+except ModuleNotFoundError as error:
+    error.add_note(
+        'MeanAveragePrecision needs its extra: pip install ".[torchmetrics]" in a clone.'
+    )
+    raise
+
+from vernier_arrow.compat.inherited import mask
+from vernier_arrow.compat.metric_state import Image, Instances, Options, measured
+from vernier_arrow.core.errors import InputError, UsageError, check_choice, warn
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.inputs import BoxFormat
+from vernier_arrow.core.text import counted
+
+Shape = Literal["bbox", "segm"]
+_FIELDS = {"bbox": "boxes", "segm": "masks"}
+
+
+class MeanAveragePrecision(Metric):  # type: ignore[misc]
+    """A torchmetrics `Metric` with the arguments and result keys of the class of this name.
+
+    Args:
+        box_format: Of predictions and targets alike.
+        iou_type: Boxes, masks, or both. With both, each result key starts with its type.
+        iou_thresholds, rec_thresholds: By default COCO's, in torchmetrics' single precision.
+        max_detection_thresholds: Three caps on the detections per image and class.
+        class_metrics: Also give each class's AP and AR.
+        extended_summary: Also give `ious`, `precision`, `recall` and `scores`.
+        average: "micro" treats all classes as one.
+        backend: Accepted, so that calls need no change. It has no effect.
+        **kwargs: For `torchmetrics.Metric`.
+    """
+
+    is_differentiable, higher_is_better, full_state_update = False, True, False
+    plot_lower_bound, plot_upper_bound = 0.0, 1.0
+    warn_on_many_detections = True
+    images: list[Any]  # a tensor of bytes for each, which no change of dtype or device can round
+
+    def __init__(
+        self,
+        box_format: BoxFormat = "xyxy",
+        iou_type: Shape | Sequence[Shape] = "bbox",
+        iou_thresholds: Sequence[float] | None = None,
+        rec_thresholds: Sequence[float] | None = None,
+        max_detection_thresholds: Sequence[int] | None = None,
+        class_metrics: bool = False,
+        extended_summary: bool = False,
+        average: Literal["macro", "micro"] = "macro",
+        backend: Literal["pycocotools", "faster_coco_eval"] = "pycocotools",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.iou_type = (iou_type,) if isinstance(iou_type, str) else tuple(iou_type)
+        for own in self.iou_type or ("",):
+            check_choice("iou_type", own, _FIELDS)
+        check_choice("box_format", box_format, ("xyxy", "xywh", "cxcywh"))
+        check_choice("average", average, ("macro", "micro"))
+        check_choice("backend", backend, ("pycocotools", "faster_coco_eval"))
+        self.box_format, self.average = box_format, average
+        self.class_metrics, self.extended_summary = class_metrics, extended_summary
+        self.iou_thresholds = _shares("iou_thresholds", iou_thresholds, (0.5, 0.95, 10))
+        self.rec_thresholds = _shares("rec_thresholds", rec_thresholds, (0.0, 1.0, 101))
+        caps = (1, 10, 100) if max_detection_thresholds is None else max_detection_thresholds
+        self.max_detection_thresholds = sorted(map(int, caps))
+        if len(caps) != 3 or min(caps) < 1:
+            raise UsageError(f"max_detection_thresholds is {caps}.", "Give three, from 1 up.")
+        self.add_state("images", default=[], dist_reduce_fx=None)
+
+    def update(
+        self, preds: Sequence[Mapping[str, Any]], target: Sequence[Mapping[str, Any]]
+    ) -> None:
+        """Add a batch: a dict of tensors for each image on either side.
+
+        Predictions hold `boxes` or `masks`, `scores` and `labels`. Targets hold `boxes` or
+        `masks`, `labels`, and optionally `iscrowd` and `area`. A refused batch changes nothing.
+        """
+        if isinstance(preds, Mapping) or isinstance(target, Mapping) or len(preds) != len(target):
+            raise InputError("preds and target must be lists with one dict each for every image.")
+        images = [
+            Image(
+                self._instances(found, f"preds[{n}]", needed=("scores",)),
+                self._instances(wanted, f"target[{n}]", optional=("iscrowd", "area")),
+            )
+            for n, (found, wanted) in enumerate(zip(preds, target, strict=True))
+        ]
+        cap = self.max_detection_thresholds[-1]
+        if self.warn_on_many_detections and any(_most_of_a_class(own) > cap for own in preds):
+            problem = f"an image has more than {cap} detections of a class; the rest are cut."
+            warn([Finding("capped", problem, "Raise max_detection_thresholds to count them.")])
+        self.images.extend(_tensor(image.packed()) for image in images)
+
+    def _instances(
+        self,
+        given: Mapping[str, Any],
+        where: str,
+        needed: Sequence[str] = (),
+        optional: Sequence[str] = (),
+    ) -> Instances:
+        shapes = [_FIELDS[own] for own in self.iou_type]
+        numbers = ["labels", *needed, *(name for name in optional if name in given)]
+        for name in (*numbers, *shapes):
+            if not isinstance(given.get(name), torch.Tensor) or not given[name].ndim:
+                raise InputError(f"{where} needs {name!r}, as a tensor with a row per object.")
+            if len(given[name]) != len(given["labels"]):
+                sizes = counted(len(given["labels"]), "label"), len(given[name])
+                raise InputError(f"{where} has {sizes[0]} but {sizes[1]} {name}.")
+            if name in numbers and given[name].numel() != len(given[name]):
+                raise InputError(f"{where}: {name} must have one number for each object.")
+        tensors = {name: given[name] for name in numbers}
+        if "boxes" in shapes:
+            tensors["boxes"] = self._as_xywh(given["boxes"], where)
+        arrays = {name: own.detach().cpu().double().numpy() for name, own in tensors.items()}
+        if (arrays["labels"] % 1).any():
+            raise InputError(f"{where}: labels must be whole numbers.")
+        masks = _encoded(given["masks"], where) if "masks" in shapes else []
+        return Instances({name: own.tobytes() for name, own in arrays.items()}, masks)
+
+    def _as_xywh(self, boxes: Any, where: str) -> Any:
+        """In the tensor's own precision and torchvision's order of operations."""
+        if boxes.numel() and boxes.shape[1:] != (4,):
+            raise InputError(f"{where}: boxes has the shape {tuple(boxes.shape)}. Give (n, 4).")
+        if self.box_format == "xywh" or not boxes.numel():
+            return boxes
+        first, second = boxes[:, :2], boxes[:, 2:]
+        if self.box_format == "cxcywh":
+            first, second = first - 0.5 * second, first + 0.5 * second
+        return torch.cat([first, second - first], dim=1)
+
+    def compute(self) -> dict[str, Any]:
+        """The metrics of every image so far, on all ranks. -1 marks one that is undefined."""
+        images = [Image.unpacked(_bytes(own)) for own in self.images]
+        options = Options(
+            self.iou_type,
+            tuple(self.iou_thresholds),
+            tuple(self.rec_thresholds),
+            tuple(self.max_detection_thresholds),
+            self.average == "micro",
+            self.class_metrics,
+            self.extended_summary,
+        )
+        return {name: _tensors(value) for name, value in measured(images, options).items()}
+
+    def plot(self, val: Any = None, ax: Any = None) -> Any:
+        """Draw one or several results of `compute`, as every torchmetrics metric can."""
+        return self._plot(val, ax)
+
+    def _sync_dist(self, *arguments: Any, **keywords: Any) -> None:
+        """One exchange, so that ranks may hold different numbers of images, or none."""
+        self.images = [_tensor(Image.bundled(list(map(_bytes, self.images)))).to(self.device)]
+        super()._sync_dist(*arguments, **keywords)
+        ranks = [Image.unbundled(_bytes(own)) for own in self.images]
+        # Dealt back as a distributed sampler deals them out, since order settles tied scores.
+        self.images = [_tensor(own) for own in chain.from_iterable(zip_longest(*ranks)) if own]
+
+
+def _shares(
+    name: str, given: Sequence[float] | None, default: tuple[float, float, int]
+) -> list[float]:
+    if given is None or not len(given):
+        return list(torch.linspace(*default).tolist())
+    if not all(0 <= share <= 1 for share in given):
+        raise UsageError(f"{name} is {list(given)}.", "Give numbers from 0 to 1.")
+    return list(map(float, given))
+
+
+def _most_of_a_class(prediction: Mapping[str, Any]) -> int:
+    labels = prediction["labels"].tolist()
+    return int(np.unique(labels, return_counts=True)[1].max(initial=0))
+
+
+def _encoded(masks: Any, where: str) -> list[dict[str, Any]]:
+    if not len(masks):
+        return []
+    if masks.ndim != 3 or (masks.dtype != torch.bool and ((masks != 0) & (masks != 1)).any()):
+        raise InputError(f"{where}: masks must be (n, height, width), and true or false.")
+    return [mask.encode(np.asfortranarray(own)) for own in masks.to(torch.uint8).cpu().numpy()]
+
+
+def _tensor(data: bytes) -> Any:
+    return torch.frombuffer(bytearray(data), dtype=torch.uint8)
+
+
+def _bytes(tensor: Any) -> bytes:
+    return bytes(tensor.cpu().numpy())
+
+
+def _tensors(value: Any) -> Any:
+    if isinstance(value, dict):  # of IoUs, with an empty list for a cell that has none
+        return {k: torch.tensor(v, dtype=torch.float32) if len(v) else v for k, v in value.items()}
+    return torch.from_numpy(value)

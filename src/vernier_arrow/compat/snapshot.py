@@ -1,0 +1,207 @@
+"""What `evaluate` saw, as columns that later edits cannot reach. Matching waits until it is needed.
+
+Only values that pycocotools treats exactly as it would their float64 are taken. Anything else is
+`Unsupported`, and is left to the inherited code.
+"""
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+
+from vernier_arrow.compat.coco import Unopened, unopened
+from vernier_arrow.compat.files import Columns, taken
+from vernier_arrow.compat.inherited import BaseCOCOeval, Params, overrides
+from vernier_arrow.core.arrays import Array, owners, ranges
+
+Cells = dict[tuple[Any, Any], list[dict[str, Any]]]  # annotations by image id and category id
+
+_WHOLE = {int, bool, np.int64, np.int32}
+_DOUBLE = _WHOLE | {float, np.float64}
+_NUMBER = _DOUBLE | {np.float32}
+_NOTHING = SimpleNamespace(getAnnIds=lambda **_: [], loadAnns=lambda _: [])
+
+
+class Unsupported(Exception):
+    """The kernel might not give pycocotools' number for this."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise Unsupported
+
+
+def _are(values: Iterable[object], types: set[Any]) -> bool:
+    return types.issuperset(map(type, values))
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The `params` that decide a match. Batches can be merged if theirs are equal."""
+
+    iou_type: str
+    categories: tuple[Any, ...]
+    use_cats: bool
+    thresholds: tuple[float, ...]
+    area_ranges: tuple[tuple[float, float], ...]
+    caps: tuple[int, ...]
+    sigmas: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, params: Any) -> Self:
+        require(params.iouType in ("bbox", "segm", "keypoints") and params.useCats in (0, 1))
+        require(0 < len(params.catIds) == len(set(params.catIds)))
+        require(params.maxDets and _are(params.maxDets, _WHOLE) and params.maxDets[0] > 0)
+        require(len(params.areaRng) and _are(chain.from_iterable(params.areaRng), _DOUBLE))
+        require(len(params.iouThrs) and _are(params.iouThrs, _DOUBLE))
+        thresholds = tuple(map(float, params.iouThrs))
+        require(all(0 <= threshold <= 1 for threshold in thresholds))
+        area_ranges = tuple((float(own[0]), float(own[1])) for own in params.areaRng)
+        require(all(low <= high for low, high in area_ranges))
+        sigmas = np.zeros(0)
+        if params.iouType == "keypoints":
+            sigmas = params.kpt_oks_sigmas
+            require(params.useCats)  # without, pycocotools compares nothing
+            require(type(sigmas) is np.ndarray and sigmas.dtype == np.float64)
+            require(sigmas.ndim == 1 and len(sigmas) and (sigmas > 1e-100).all())
+        chosen = thresholds, area_ranges, tuple(map(int, params.maxDets)), tuple(sigmas.tolist())
+        return cls(params.iouType, tuple(params.catIds), bool(params.useCats), *chosen)
+
+    @property
+    def groups(self) -> tuple[Any, ...]:
+        """The category axis of `evalImgs` and `eval`."""
+        return self.categories if self.use_cats else (-1,)
+
+    @property
+    def shape(self) -> str:
+        return "segmentation" if self.iou_type == "segm" else self.iou_type
+
+    def params(self) -> Any:
+        params = Params(self.iou_type)
+        params.catIds, params.useCats = list(self.categories), int(self.use_cats)
+        params.iouThrs, params.maxDets = np.array(self.thresholds), list(self.caps)
+        params.areaRng = list(map(list, self.area_ranges))
+        params.kpt_oks_sigmas = np.array(self.sigmas)
+        return params
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The columns `image` and `category` are positions in `images` and `rules.categories`.
+
+    The rows of each such cell are in pycocotools' order.
+    """
+
+    rules: Rules
+    images: Sequence[Any]
+    objects: Columns
+    detections: Columns
+
+
+def prepare(truth: Any, results: Any, params: Any) -> tuple[Cells, Cells]:
+    """pycocotools' `_gts` and `_dts`, with all its edits to the annotations."""
+    quick = copy.copy(params)
+    if not any(overrides(own, "getAnnIds") for own in (truth, results) if own is not _NOTHING):
+        quick.catIds = set(params.catIds)  # it is searched once for each annotation
+    state = SimpleNamespace(cocoGt=truth, cocoDt=results, params=quick)
+    BaseCOCOeval._prepare(state)
+    return state._gts, state._dts
+
+
+def take_snapshot(truth: Any, results: Any, params: Any) -> tuple[Snapshot, dict[str, Cells]]:
+    """The snapshot, and whichever of `_gts` and `_dts` had to be made for it."""
+    rules, images = Rules.of(params), list(params.imgIds)
+    require(images)
+    files = [
+        _usable_file(truth, "iscrowd", rules, images),
+        _usable_file(results, "score", rules, images),
+    ]
+    cells = prepare(_NOTHING if files[0] else truth, _NOTHING if files[1] else results, params)
+    sides, made = [], {}
+    for name, file, own in zip(("_gts", "_dts"), files, cells, strict=True):
+        if file:
+            sides.append(_from_file(file, rules, images))
+        else:
+            sides.append(_from_dicts(own, rules, images, is_truth=name == "_gts"))
+            made[name] = own
+    return Snapshot(rules, images, *sides), made
+
+
+def _usable_file(coco: Any, needed: str, rules: Rules, images: list[Any]) -> Unopened | None:
+    file = unopened(coco)
+    if not file or rules.iou_type != "bbox" or overrides(coco, "getAnnIds", "loadAnns"):
+        return None
+    return file if needed in file.columns and _are((*images, *rules.categories), _WHOLE) else None
+
+
+def _from_file(file: Unopened, rules: Rules, images: list[Any]) -> Columns:
+    listing, listed_ids = file.by_image
+    first = np.searchsorted(listed_ids, images)
+    counts = np.searchsorted(listed_ids, images, side="right") - first
+    rows, image = listing.take(ranges(first, counts)), owners(counts)
+    category = _positions(file.columns["category_id"].take(rows), np.array(rules.categories))
+    if (category < 0).any():
+        kept = np.flatnonzero(category >= 0)
+        rows, image, category = rows[kept], image[kept], category[kept]
+    columns = {name: own for name, own in file.columns.items() if not name.endswith("_id")}
+    return taken(columns, rows) | {"image": image, "category": category}
+
+
+def _positions(values: Array, among: Array) -> Array:
+    """Where each value is, or -1."""
+    order = np.argsort(among)
+    nearest = order.take(np.searchsorted(among, values, sorter=order), mode="clip")
+    return np.where(among.take(nearest) == values, nearest, -1)
+
+
+def _from_dicts(cells: Cells, rules: Rules, images: list[Any], is_truth: bool) -> Columns:
+    image_of = {image: n for n, image in enumerate(images)}
+    category_of = {category: n for n, category in enumerate(rules.categories)}
+    keys = [key for key in cells if key[0] in image_of and key[1] in category_of]
+    lists = [cells[key] for key in keys]
+    records, counts = list(chain.from_iterable(lists)), np.array([*map(len, lists)], np.int64)
+
+    def field(name: str) -> list[Any]:
+        return list(map(itemgetter(name), records))
+
+    columns = {
+        "image": np.array([image_of[key[0]] for key in keys], np.int64).repeat(counts),
+        "category": np.array([category_of[key[1]] for key in keys], np.int64).repeat(counts),
+        "id": _numbers(field("id"), _WHOLE, np.int64),
+        "area": _areas(field("area"), rules),
+    }
+    if is_truth:
+        columns["iscrowd"] = _numbers(field("iscrowd"), _WHOLE, np.int64)
+        columns["ignore"] = np.array(list(map(bool, field("ignore"))), bool)
+    else:
+        columns["score"] = _numbers(field("score"), _NUMBER)
+    if rules.iou_type == "segm":
+        columns["segmentation"] = np.array(list(map(dict, field("segmentation"))), object)
+    elif rules.iou_type == "bbox":
+        require(_are(boxes := field("bbox"), {list, np.ndarray}))
+        columns["bbox"] = _matrix(boxes, 4, _NUMBER)
+    else:
+        columns["keypoints"] = _matrix(field("keypoints"), 3 * len(rules.sigmas), _DOUBLE)
+        columns |= {"bbox": _matrix(field("bbox"), 4, _DOUBLE)} if is_truth else {}
+    return columns
+
+
+def _numbers(values: list[Any], types: set[Any], kind: type = np.float64) -> Array:
+    require(_are(values, types))
+    return np.fromiter(values, kind, len(values))
+
+
+def _matrix(rows: list[Any], width: int, types: set[Any]) -> Array:
+    require({width}.issuperset(map(len, rows)))
+    return _numbers(list(chain.from_iterable(rows)), types).reshape(-1, width)
+
+
+def _areas(values: list[Any], rules: Rules) -> Array:
+    if np.float32 in set(map(type, values)):  # numpy compares it with a rounded bound
+        require((np.array(rules.area_ranges, np.float32) == np.array(rules.area_ranges)).all())
+    return _numbers(values, _NUMBER | {np.uint32})  # the type of a mask's area
