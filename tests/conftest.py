@@ -60,3 +60,10 @@ def study(tmp_path_factory):
     small_runs(folder)
     with quietly():
         return va.sweep(gt, folder / "runs", folder / "study", slices=folder / "images.csv")
+
+
+@pytest.fixture
+def runs(tmp_path):
+    """A folder of runs of two models, beside gt.json and images.csv."""
+    small_truth(tmp_path)
+    return small_runs(tmp_path)

@@ -2,10 +2,13 @@
 
 import gzip
 import json
+import os
+import shutil
 
 import pytest
-from support.helpers import detections, evaluate, rows_by, small_truth, truth, write_json
+from support.helpers import SWEEP, detections, evaluate, rows_by, small_truth, truth, write_json
 from support.records import write_yolo
+from support.sweeps import ap_of, statuses
 
 import vernier_arrow as va
 from vernier_arrow.sweeps.discovery import make_plan
@@ -34,6 +37,10 @@ def understood(folder, names, **options):
         ("yolo/blur/zoom_blur/1/out", ("yolo", "zoom_blur", "1")),
         ("fog_1_tuned/snow_2", ("fog_1_tuned", "snow", "2")),
         ("yolo/coco-c/fog/1", ("yolo", "fog", "1")),
+        ("A/seed1/fog/2", ("A", "1", "fog", "2")),
+        ("A_seed_42/clean", ("A", "42", "clean", "0")),
+        ("A/fog_2_seed3", ("A", "3", "fog", "2")),
+        ("weather_fog_2/2024-05-01_120000/val2/predictions", ("fog", "2")),
         ("r50.v2/clean/results", ("r50.v2", "clean", "0")),
     ],
 )
@@ -114,6 +121,11 @@ def test_other_files_are_skipped_and_listed(cli, tmp_path):
         (["yolo_fog_3", "rcnn_fog_4"], {}, "different models"),
         (["yolov5_fog_3", "yolov8_fog_4"], {}, "different models"),
         (["rcnn_clean", "detr_fog_1"], {}, "different models"),
+        (["clean", "fog_snow_1"], {}, "'fog' in fog_snow_1"),
+        (["a/clean", "a/low_contrast_1", "a/low_brightness_1"], {}, "'low' in a/low_"),
+        (["clean", "fog_1_night", "fog_2_night"], {}, "different models"),
+        (["epoch_12_clean", "epoch_12_fog_1", "epoch_24_snow_1"], {}, "'epoch_24'"),
+        (["fog/1/ckpt_12", "snow/1/ckpt_24"], {}, "different models"),
         (["clean", "yolo/fog_3"], {}, "model's folder"),
         (["a_b_c"], {"pattern": "{x}_{y}"}, "fits the pattern as"),
         (["a", "b"], {"manifest": {"a": {"x": "1"}}}, "b.json"),
@@ -131,3 +143,59 @@ def test_what_cannot_be_placed_is_an_error(names, options, words, tmp_path):
 def test_exclude(tmp_path):
     found = understood(tmp_path, ["clean", "old/clean", "mystery"], exclude=["old", "myst*"])
     assert found == {"clean": ("clean", "0"), "old/clean": (None, None), "mystery": (None, None)}
+
+
+@pytest.mark.parametrize("folder", ["", "detr/"])
+def test_prefixes_with_their_own_clean_runs_are_models(folder, tmp_path):
+    names = [
+        f"{folder}epoch_{n}_{run}"
+        for n, own in ((12, "fog_1"), (24, "snow_1"))
+        for run in ("clean", own)
+    ]
+    models = [axes[0] for axes in understood(tmp_path, names).values()]
+    assert models == [f"{folder}epoch_12"] * 2 + [f"{folder}epoch_24"] * 2
+
+
+def test_a_pattern_reads_a_custom_name_whole(tmp_path):
+    found = understood(
+        tmp_path, ["low_contrast_1", "fog_snow_1"], pattern="{corruption}_{severity}"
+    )
+    assert list(found.values()) == [("low_contrast", "1"), ("fog_snow", "1")]
+
+
+def test_an_empty_labels_folder_scores_zero(cli, tmp_path):
+    small_truth(tmp_path)
+    for number, run in enumerate(("clean", "fog/1")):
+        write_yolo(tmp_path / f"runs/{run}/labels", detections(number))
+    (tmp_path / "runs/fog/2/labels").mkdir(parents=True)
+    (row,) = cli(*SWEEP, "--emit=json").json["rows"]
+    assert (ap_of()["fog/2"], row["mpc"]) == (0, ap_of()["fog/1"] / 2)
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+def test_of_a_frameworks_files_for_one_run_the_right_one_is_taken(iou_type, tmp_path):
+    for name in ("clean.bbox", "clean.segm", "fog/1/bbox", "fog/1/segm", "fog/2/predictions"):
+        write_json(tmp_path / f"{name}.json", SOME)
+    write_yolo(tmp_path / "fog/2/labels", SOME)
+    rows = va.find_runs(tmp_path, iou_type=iou_type).to_pylist()
+    assert [row["run"] for row in rows if row["status"] != "skipped"] == [
+        f"clean.{iou_type}",
+        f"fog/1/{iou_type}",
+        "fog/2/predictions",
+    ]
+
+
+def test_loops_of_links_and_names_that_are_not_utf8(cli, runs):
+    (runs / "loop").symlink_to("loop")
+    (runs / "weak/back").symlink_to(runs)
+    shutil.move(runs / "strong", runs / os.fsdecode(b"caf\xe9"))
+    out = os.fsdecode(b"\xe9tude")
+    assert cli(*SWEEP, f"--out={out}").status == 0
+    assert va.Study(out).robustness["model"].to_pylist() == ["caf\\xe9", "weak"]
+    (runs / "weak/fog/3.json").symlink_to("3.json")
+    done = cli(*SWEEP)
+    assert (done.status, "cannot read" in done.err, statuses()["weak/fog/3"]) == (
+        1,
+        True,
+        "missing",
+    )

@@ -1,5 +1,7 @@
 """Real processes that are killed, run out of space or get in each other's way."""
 
+import errno
+import fcntl
 import os
 import resource
 import signal
@@ -13,19 +15,11 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 from support.helpers import GRID, SWEEP, contents, quietly, small_runs, small_truth
+from support.sweeps import dask_cluster, killed_at, statuses
 
 import vernier_arrow as va
+from vernier_arrow.sweeps import pools
 
-KILLED_AT_A_RENAME = """
-import itertools, os, signal, sys
-from vernier_arrow.cli import run
-renames, last = itertools.count(1), int(sys.argv[1])
-def watch(event, _):
-    if event == "os.rename" and next(renames) == last:
-        os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(watch)
-sys.exit(run(sys.argv[2:]))
-"""
 LONG_GRID = (
     *GRID,
     *(f"{name}/{n}" for name in ("frost", "contrast", "pixelate") for n in range(1, 6)),
@@ -61,8 +55,7 @@ def assert_nothing_corrupt():
 # A sweep renames its header, 3 tables of truth, 2 tables for each of 10 runs, and 7 to publish.
 @pytest.mark.parametrize("rename", [1, 3, 5, 10, 25, 28, 31])
 def test_a_killed_sweep_resumes(rename, cli, expected):
-    command = [sys.executable, "-B", "-c", KILLED_AT_A_RENAME, str(rename), *SWEEP]
-    assert subprocess.run(command).returncode == -signal.SIGKILL
+    assert killed_at(rename, *SWEEP) == -signal.SIGKILL
     assert_nothing_corrupt()
     assert cli("robustness", "study").status == 1
     assert (cli(*SWEEP).status, contents("study")) == (0, expected)
@@ -70,7 +63,7 @@ def test_a_killed_sweep_resumes(rename, cli, expected):
 
 def test_half_replaced_tables_are_never_read(cli, expected):
     cli(*SWEEP, "--exclude=weak")
-    subprocess.run([sys.executable, "-B", "-c", KILLED_AT_A_RENAME, "15", *SWEEP])
+    killed_at(15, *SWEEP)
     assert "has not finished" in cli("robustness", "study").err
     assert (cli(*SWEEP).status, contents("study")) == (0, expected)
 
@@ -117,16 +110,7 @@ def test_a_killed_worker_process_costs_no_run(expected):
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::UserWarning:distributed")
 @pytest.mark.parametrize("expected", [LONG_GRID], indirect=True, ids=["long"])
 def test_a_dask_cluster_that_loses_a_worker(expected):
-    from distributed import Client, LocalCluster
-
-    options = {
-        **{"host": "127.0.0.1", "protocol": "tcp://", "processes": True, "dashboard_address": None},
-        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    }
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster) as client,
-    ):
+    with dask_cluster(2) as client:
         victim = next(iter(client.run(os.getpid).values()))
 
         def kill_midway():
@@ -137,7 +121,62 @@ def test_a_dask_cluster_that_loses_a_worker(expected):
         with ThreadPoolExecutor() as threads, quietly():
             finished_before = threads.submit(kill_midway)
             va.sweep(
-                "gt.json", "runs", "study", slices="images.csv", scheduler=cluster.scheduler_address
+                "gt.json", "runs", "study", slices="images.csv", scheduler=client.scheduler.address
             )
         assert 5 <= finished_before.result() < 2 * len(LONG_GRID)
         assert contents("study") == expected
+
+
+DASK_NOISE = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::UserWarning:distributed"
+)
+
+
+@DASK_NOISE
+def test_a_cluster_without_workers_is_named_and_costs_no_run(expected, monkeypatch):
+    monkeypatch.setattr(pools, "_NO_WORKER_SECONDS", 1)
+    with dask_cluster(0) as client, pytest.raises(va.VernierArrowError, match="no workers"):
+        va.sweep("gt.json", "runs", "expected", scheduler=client)
+    assert set(statuses("expected").values()) == {"done"}
+
+
+@DASK_NOISE
+@pytest.mark.parametrize("expected", [LONG_GRID], indirect=True, ids=["long"])
+def test_a_scheduler_that_dies_marks_no_run_as_failed(cli, expected):
+    with dask_cluster(1) as client, start(f"--scheduler={client.scheduler.address}") as process:
+        wait_for_matches(2)
+        client.cluster.sync(client.cluster.scheduler.close)
+        _, message = process.communicate(timeout=60)
+    assert (process.returncode, "No run is marked as failed" in message) == (1, True), message
+    assert (cli(*SWEEP).status, contents("study")) == (0, expected)
+
+
+def test_an_executor_that_is_shut_down_marks_no_run_as_failed(expected):
+    with ThreadPoolExecutor(1) as pool:
+        pass
+    with pytest.raises(va.VernierArrowError, match="workers failed"):
+        va.sweep("gt.json", "runs", "expected", executor=pool)
+    assert set(statuses("expected").values()) == {"done"}
+
+
+@pytest.mark.parametrize("n_done", [0, 3])
+@pytest.mark.parametrize("expected", [LONG_GRID], indirect=True, ids=["long"])
+def test_ctrl_c_with_worker_processes(n_done, cli, expected):
+    with start("--jobs=2", process_group=0) as process:
+        while len(psutil.Process(process.pid).children()) < 4:  # two workers and loky's trackers
+            time.sleep(0.005)
+        wait_for_matches(n_done)
+        time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGINT)
+        _, message = process.communicate(timeout=60)
+    assert (process.returncode, message.strip()) == (130, "error: interrupted.")
+    assert (cli(*SWEEP).status, contents("study")) == (0, expected)
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_flock(code, cli, expected, monkeypatch):
+    def unsupported(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    assert (cli(*SWEEP).status, contents("study")) == (0, expected)

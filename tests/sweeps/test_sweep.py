@@ -30,12 +30,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::vernier_arrow.InputWarning")
 FIXTURE = ROOT / "tests" / "data" / "study-v1"
 
 
-@pytest.fixture
-def inputs(tmp_path):
-    small_truth(tmp_path)
-    return small_runs(tmp_path)
-
-
 def match_files():
     return {path.name: path.stat().st_mtime_ns for path in Path("study/matches").iterdir()}
 
@@ -79,10 +73,10 @@ def test_76_runs_equal_76_evaluations(cli, tmp_path):
     ],
     ids=["coco", "agnostic", "wide"],
 )
-def test_a_study_needs_no_original_file(settings, inputs, tmp_path):
-    write_json(inputs / "weak/fog/1.json", [])
-    va.sweep(truth(), inputs, tmp_path / "study", **settings)
-    shutil.rmtree(inputs)
+def test_a_study_needs_no_original_file(settings, runs, tmp_path):
+    write_json(runs / "weak/fog/1.json", [])
+    va.sweep(truth(), runs, tmp_path / "study", **settings)
+    shutil.rmtree(runs)
     moved = (tmp_path / "study").rename(tmp_path / "moved")
     study = va.Study(moved, slices=image_axes(), cross="time,weather")
     options = {"manifest": image_axes(), "cross": "time,weather", **settings}
@@ -113,26 +107,26 @@ def test_duckdb_joins_matches_to_objects(study):
     assert sorted(found) == [(r["detection"], r["object_id"]) for r in rows if r["object_id"]]
 
 
-def test_a_rerun_evaluates_only_what_changed(cli, inputs):
+def test_a_rerun_evaluates_only_what_changed(cli, runs):
     cli(*SWEEP)
     before, files = contents("study"), match_files()
     assert cli(*SWEEP[:-1]).status == 0
     assert (contents("study"), match_files()) == (before, files)
-    write_json(inputs / "weak/fog/1.json", detections(999))
-    write_json(inputs / "weak/frost/1.json", detections(998))
+    write_json(runs / "weak/fog/1.json", detections(999))
+    write_json(runs / "weak/frost/1.json", detections(998))
     assert cli(*SWEEP).status == 0
     assert (len(match_files()), len(match_files().items() & files.items())) == (11, 9)
     cli(*SWEEP, "--out=fresh")
     assert contents("study") == contents("fresh")
 
 
-def test_other_reading_options_evaluate_again(cli, inputs):
+def test_other_reading_options_evaluate_again(cli, runs):
     first = cli(*SWEEP).out
     other = cli(*SWEEP, "--box-format=cxcywh", "--accept=contradicted").out
     assert cli(*SWEEP).out == other != first == cli(*SWEEP, "--box-format=xywh").out
 
 
-def test_another_truth_or_setting_is_refused(cli, inputs, tmp_path):
+def test_another_truth_or_setting_is_refused(cli, runs, tmp_path):
     cli(*SWEEP)
     before, other = contents("study"), truth()
     assert "max_dets" in cli(*SWEEP, "--max-dets=5").err
@@ -147,9 +141,9 @@ def test_another_truth_or_setting_is_refused(cli, inputs, tmp_path):
 
 
 @pytest.mark.parametrize("damage", ['[{"image_id": 1, "cat', "", '{"error": "out of memory"}'])
-def test_one_bad_run_is_named_and_costs_nothing_else(damage, cli, inputs):
+def test_one_bad_run_is_named_and_costs_nothing_else(damage, cli, runs):
     cli(*SWEEP)
-    before, files, bad = contents("study"), match_files(), inputs / "weak/snow/2.json"
+    before, files, bad = contents("study"), match_files(), runs / "weak/snow/2.json"
     good = bad.read_text()
     bad.write_text(damage)
     done = cli(*SWEEP, "--emit=json")
@@ -160,23 +154,23 @@ def test_one_bad_run_is_named_and_costs_nothing_else(damage, cli, inputs):
     assert (cli(*SWEEP).status, contents("study")) == (0, before)
 
 
-def test_every_run_may_fail(inputs, tmp_path):
+def test_every_run_may_fail(runs, tmp_path):
     with pytest.raises(va.SweepError, match="10 runs failed") as caught:
-        va.sweep(truth(), inputs, tmp_path / "study", box_format="xyxy")
+        va.sweep(truth(), runs, tmp_path / "study", box_format="xyxy")
     assert len(caught.value.study.slices) == 0
-    assert len(va.sweep(truth(), inputs, tmp_path / "study").finished) == 10
+    assert len(va.sweep(truth(), runs, tmp_path / "study").finished) == 10
 
 
-def test_a_run_whose_file_is_gone_is_kept_until_pruned(cli, inputs):
+def test_a_run_whose_file_is_gone_is_kept_until_pruned(cli, runs):
     first = cli(*SWEEP).out
-    shutil.rmtree(inputs / "weak")
+    shutil.rmtree(runs / "weak")
     kept = cli(*SWEEP)
     assert kept.out == first and "--prune" in kept.err
     assert "weak" not in cli(*SWEEP, "--prune").out
     assert len(match_files()) == 5
 
 
-def test_a_damaged_match_table_is_made_again(cli, inputs):
+def test_a_damaged_match_table_is_made_again(cli, runs):
     cli(*SWEEP)
     before = contents("study")
     for path in Path("study/matches").iterdir():
@@ -186,13 +180,13 @@ def test_a_damaged_match_table_is_made_again(cli, inputs):
 
 
 @pytest.mark.parametrize("name", ["slices.parquet", "study.json", "objects.parquet"])
-def test_a_foreign_file_is_never_overwritten(name, cli, inputs):
+def test_a_foreign_file_is_never_overwritten(name, cli, runs):
     write_json(Path("study", name), {"mine": 1})
     before = contents("study")
     assert (cli(*SWEEP).status, contents("study")) == (1, before)
 
 
-def test_foreign_files_are_never_deleted(cli, inputs):
+def test_foreign_files_are_never_deleted(cli, runs):
     cli(*SWEEP)
     own = next(Path("study/matches").iterdir())
     mine = [
@@ -206,22 +200,22 @@ def test_foreign_files_are_never_deleted(cli, inputs):
     assert all(path.exists() for path in mine) and not own.exists()
 
 
-def test_the_study_may_lie_among_the_runs(cli, inputs):
+def test_the_study_may_lie_among_the_runs(cli, runs):
     first, second = (cli(*SWEEP, "--out=runs/study") for _ in range(2))
     assert (first.status, first) == (0, second)
 
 
-def test_a_manifest_with_any_axes(cli, inputs):
+def test_a_manifest_with_any_axes(cli, runs):
     Path("runs.csv").write_text("key;lens\nweak/clean;wide\nstrong/clean;tele\nlater;macro\n")
     done = cli(*SWEEP, "--manifest=runs.csv", "--exclude=fog", "--exclude=snow", "--emit=csv")
     assert done.out.startswith("run,lens,n_images") and "later" in done.err
     assert rows_by(va.Study("study").runs, "run")["later"]["status"] == "missing"
 
 
-def test_any_executor(study, inputs, tmp_path):
+def test_any_executor(study, runs, tmp_path):
     with ThreadPoolExecutor(3) as pool:
         again = va.sweep(
-            truth(), inputs, tmp_path / "s", slices=tmp_path / "images.csv", executor=pool
+            truth(), runs, tmp_path / "s", slices=tmp_path / "images.csv", executor=pool
         )
     assert again.per_class.equals(study.per_class)
     assert len(repr(again)) < 250 and "mPC" in again._repr_html_()
@@ -249,15 +243,15 @@ def test_a_later_format_is_refused(tmp_path):
         va.Study(folder)
 
 
-def test_a_file_that_turns_into_an_error_message_fails_its_run(cli, inputs):
+def test_a_file_that_turns_into_an_error_message_fails_its_run(cli, runs):
     cli(*SWEEP)
-    for path in (inputs / "weak").rglob("*.json"):
+    for path in (runs / "weak").rglob("*.json"):
         write_json(path, {"error": "out of memory"})
     assert "5 runs failed" in cli(*SWEEP).err
     assert cli("compare", "study", "--base=strong", "--candidate=weak", "--max-drop=0.9").status
 
 
-def test_excluding_forgets_nothing_without_prune(cli, inputs):
+def test_excluding_forgets_nothing_without_prune(cli, runs):
     cli(*SWEEP)
     assert "--prune" in cli(*SWEEP, "--exclude=weak").err
     assert len(match_files()) == 10
@@ -267,11 +261,11 @@ def test_excluding_forgets_nothing_without_prune(cli, inputs):
     assert len(match_files()) == 5
 
 
-def test_a_failed_run_stays_a_hole_when_its_file_goes(cli, inputs):
-    shutil.rmtree(inputs / "strong")
-    (inputs / "weak/fog/2.json").write_text("[{")
+def test_a_failed_run_stays_a_hole_when_its_file_goes(cli, runs):
+    shutil.rmtree(runs / "strong")
+    (runs / "weak/fog/2.json").write_text("[{")
     cli(*SWEEP)
-    (inputs / "weak/fog/2.json").unlink()
+    (runs / "weak/fog/2.json").unlink()
     assert "weak/fog/2: it failed earlier" in cli(*SWEEP).err
     assert va.Study("study").robustness["mpc"].to_pylist() == [None]
     assert "uneven grid, without: fog 2" in cli(*SWEEP, "--prune").err

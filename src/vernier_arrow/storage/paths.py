@@ -32,7 +32,7 @@ class RemotePath:
     root: str  # such as s3://bucket
     key: PurePosixPath
     query: str = field(default="", repr=False)  # pyarrow's options, which may hold a token
-    listed: Any = field(default=None, compare=False, repr=False)  # what a listing said of it
+    listed_as: str = field(default="", compare=False, repr=False)  # its kind, if a listing gave it
 
     def __str__(self) -> str:
         return f"{self.root}{self.key}"
@@ -68,7 +68,7 @@ class RemotePath:
             raise unreadable(self, error) from None
 
     def _kind(self) -> str:
-        return str((self.listed or self._info()).type.name)
+        return self.listed_as or str(self._info().type.name)
 
     def exists(self) -> bool:
         return self._kind() != "NotFound"
@@ -80,14 +80,14 @@ class RemotePath:
         return self._kind() == "Directory"
 
     def stat(self) -> SimpleNamespace:
-        if (info := self.listed or self._info()).type.name == "NotFound":
+        if (info := self._info()).type.name == "NotFound":
             raise FileNotFoundError(2, "No such object")
         return SimpleNamespace(st_size=info.size or 0, st_mtime=(info.mtime_ns or 0) / 1e9)
 
     def iterdir(self) -> Iterator["RemotePath"]:
         from pyarrow.fs import FileSelector
 
-        return (replace(self / i.base_name, listed=i) for i in self._info(FileSelector))
+        return (replace(self / i.base_name, listed_as=i.type.name) for i in self._info(FileSelector))
 
     def read_bytes(self) -> bytes:
         with self.call("open_input_file") as stream:

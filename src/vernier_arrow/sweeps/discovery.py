@@ -151,6 +151,8 @@ def make_plan(
 
 
 def _files_under(folder: PathLike, inputs: Iterable[Any]) -> dict[str, AnyPath]:
+    if not is_path(folder):
+        raise UsageError("runs is a folder, or a mapping from each run's name to its detections.")
     root = locate(folder)
     if not root.is_dir():
         raise InputError(f"cannot read {root}: it is not a folder.", "Check {--runs}.")
