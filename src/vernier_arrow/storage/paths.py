@@ -32,7 +32,7 @@ class RemotePath:
     root: str  # such as s3://bucket
     key: PurePosixPath
     query: str = field(default="", repr=False)  # pyarrow's options, which may hold a token
-    listed_as: str = field(default="", compare=False, repr=False)  # its kind, if a listing gave it
+    listed_as: str = field(default="", compare=False, repr=False)  # its kind, from a listing
 
     def __str__(self) -> str:
         return f"{self.root}{self.key}"
