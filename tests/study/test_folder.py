@@ -107,7 +107,9 @@ def test_a_study_keeps_the_detections_shapes(iou_type, tmp_path):
     outcomes, shapes = stored.matches.tally.outcomes, stored.shapes
     matched = outcomes.object >= 0
     rows = shapes.index_of(stored.matches.row[outcomes.position[matched]])
-    overlap = stored.truth.overlap.measure(shapes.shapes, rows, outcomes.object[matched].astype(int), 0.5)
+    overlap = stored.truth.overlap.measure(
+        shapes.shapes, rows, outcomes.object[matched].astype(int), 0.5
+    )
     assert matched.any() and overlap.tolist() == outcomes.iou[matched].tolist()
     assert len(shapes.image) == len(direct.shapes.image)
 

@@ -87,14 +87,16 @@ class RemotePath:
     def iterdir(self) -> Iterator["RemotePath"]:
         from pyarrow.fs import FileSelector
 
-        return (replace(self / i.base_name, listed_as=i.type.name) for i in self._info(FileSelector))
+        return (
+            replace(self / i.base_name, listed_as=i.type.name) for i in self._info(FileSelector)
+        )
 
     def read_bytes(self) -> bytes:
         with self.call("open_input_file") as stream:
             return bytes(stream.read())
 
     def write_bytes(self, content: bytes) -> None:
-        """The object appears whole when the stream is closed, or not at all."""
+        """The object appears whole, or not at all."""
         with self.call("open_output_stream", compression=None) as stream:
             stream.write(content)
 
