@@ -145,6 +145,7 @@ def test_a_cluster_without_workers_is_named_and_costs_no_run(expected, monkeypat
 def test_a_scheduler_that_dies_marks_no_run_as_failed(cli, expected):
     with dask_cluster(1) as client, start(f"--scheduler={client.scheduler.address}") as process:
         wait_for_matches(2)
+        client.close()  # or it would wait long for the scheduler to come back
         client.cluster.sync(client.cluster.scheduler.close)
         _, message = process.communicate(timeout=60)
     assert (process.returncode, "No run is marked as failed" in message) == (1, True), message
