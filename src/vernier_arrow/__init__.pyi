@@ -14,6 +14,12 @@ from .core.errors import (
     VernierArrowError,
 )
 from .core.findings import Finding
+from .diagnosis.calibration import calibration
+from .diagnosis.confusion import confusion
+from .diagnosis.errors import error_breakdown
+from .diagnosis.images import worst_images
+from .diagnosis.operating import operating_points
+from .diagnosis.reliability import reliability
 from .evaluation.evaluator import Evaluator
 from .evaluation.result import Result
 from .evaluation.scorer import Score, average_precision
@@ -42,12 +48,18 @@ __all__ = [
     "VernierArrowError",
     "aggregate",
     "average_precision",
+    "calibration",
     "compare",
+    "confusion",
+    "error_breakdown",
     "find_runs",
     "hotspots",
     "intervals",
     "lost_objects",
+    "operating_points",
+    "reliability",
     "robustness",
     "sweep",
+    "worst_images",
     "write_report",
 ]

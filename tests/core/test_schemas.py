@@ -12,6 +12,7 @@ from support.helpers import ROOT, detections, evaluate, image_axes, small_runs, 
 
 import vernier_arrow as va
 from schemas.generate import files
+from vernier_arrow.diagnosis import DIAGNOSES
 
 FOLDER = ROOT / "schemas"
 DATASET = [
@@ -71,6 +72,8 @@ def test_every_arrow_table(study, tmp_path):
         va.compare(study, base="strong", candidate="weak", by="slice", resamples=20),
         va.hotspots(study, resamples=20),
         va.lost_objects(study, "fog", model="weak"),
+        *(diagnosis(study, by=["class", "slice"]) for diagnosis in DIAGNOSES.values()),
+        *(diagnosis(result) for diagnosis in DIAGNOSES.values()),
         va.find_runs(small_runs(tmp_path)),
         *map(pq.read_table, study.path.rglob("*.parquet")),
     ]
@@ -84,6 +87,8 @@ def test_every_arrow_table(study, tmp_path):
 
 
 def column_pattern(name, kind):
+    if name == "<rows>":
+        return r"(?:\S+ string\n)*(?:category_id \w+\ncategory string\n)?(?:n_runs uint64\n)?"
     if name.startswith("<"):
         return rf"(?:\S+ \w*{re.search('string|double|uint64|list', kind)[0]}.*\n)*"
     return f"{name} {'(?:int64|string)' if ' or ' in kind else re.escape(kind)}\n"

@@ -14,6 +14,7 @@ from vernier_arrow import __version__
 from vernier_arrow.cli.aggregate import aggregate
 from vernier_arrow.cli.compare import compare
 from vernier_arrow.cli.demo import demo
+from vernier_arrow.cli.diagnose import diagnose
 from vernier_arrow.cli.eval import evaluate
 from vernier_arrow.cli.hotspots import hotspots
 from vernier_arrow.cli.options import example
@@ -27,7 +28,18 @@ from vernier_arrow.core.text import printable
 
 
 @click.group(
-    commands=[evaluate, aggregate, score, sweep, robustness, compare, hotspots, report, demo],
+    commands=[
+        evaluate,
+        aggregate,
+        score,
+        sweep,
+        robustness,
+        compare,
+        hotspots,
+        diagnose,
+        report,
+        demo,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=example("sweep --gt gt.json --runs runs --out study", "report study --out report.html"),
 )

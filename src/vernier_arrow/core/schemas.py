@@ -22,7 +22,11 @@ FLOATS = "a double column for each metric"
 LANES = "uint64 columns found_0, excused_0, found_1, ...: a pair for every 16 thresholds"
 SHAPE = "list columns for what the IoU type needs: bbox, mask, keypoints, sigmas"
 DETECTED = "a double column for each of x, y, width and height, or a list column mask or keypoints"
+ROWS = "as they apply: a string column for each axis, then category_id, category and n_runs"
+CHANGES = "if there is a clean run, a double column NAME_change for each measure"
 _VARIABLE = {
+    ROWS: None,
+    CHANGES: pa.float64(),
     DETECTED: None,
     AXES: pa.string(),
     FLOATS: pa.float64(),
@@ -33,6 +37,7 @@ _VARIABLE = {
 _TEXT, _COUNT, _INDEX, _REAL, _FLAG = pa.string(), pa.uint64(), pa.int32(), pa.float64(), pa.bool_()
 _SLICE = {"axis": _TEXT, "value": _TEXT}
 _CLASS = {"category_id": ID, "category": _TEXT}
+_OUTCOMES = dict.fromkeys(("tp", "fp", "fn"), _COUNT)
 _INTERVAL = {"low": _REAL, "high": _REAL}
 _SLICES = {**_SLICE, "n_images": _COUNT, "n_detections": _COUNT, "metrics": FLOATS}
 _PER_CLASS = {**_SLICE, **_CLASS, "n_objects": _COUNT, "n_detections": _COUNT, "metrics": FLOATS}
@@ -61,7 +66,47 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "iou_threshold": _REAL,
         "recall": _REAL,
         "precision": _REAL,
+        "score": _REAL,
     },
+    "errors": {
+        "rows": ROWS,
+        "error": _TEXT,
+        "count": _COUNT,
+        "ap_gain": _REAL,
+        "base_ap": _REAL,
+        "changes": CHANGES,
+    },
+    "confusion": {
+        "rows": ROWS,
+        "truth": _TEXT,
+        "predicted": _TEXT,
+        "count": _COUNT,
+        "truth_id": ID,
+        "predicted_id": ID,
+        "changes": CHANGES,
+    },
+    "operating": {
+        "rows": ROWS,
+        "min_score": _REAL,
+        **_OUTCOMES,
+        **dict.fromkeys(("precision", "recall", "f1"), _REAL),
+        **dict.fromkeys(("tuned_min_score", "tuned_precision", "tuned_recall", "tuned_f1"), _REAL),
+        "changes": CHANGES,
+    },
+    "calibration": {
+        "rows": ROWS,
+        "n_detections": _COUNT,
+        **dict.fromkeys(("ece", "mce", "laece", "overconfidence"), _REAL),
+        "changes": CHANGES,
+    },
+    "reliability": {
+        "rows": ROWS,
+        **dict.fromkeys(("score_from", "score_to"), _REAL),
+        "n_detections": _COUNT,
+        **dict.fromkeys(("mean_score", "precision"), _REAL),
+        "changes": CHANGES,
+    },
+    "images": {"rows": ROWS, "image_id": ID, "file_name": _TEXT, **_OUTCOMES, "changes": CHANGES},
     "intervals": {**_SLICE, "metric": _TEXT, "estimate": _REAL, **_INTERVAL},
     "score": {"class_id": pa.int64(), "category": _TEXT, "n_objects": _COUNT, "ap": _REAL},
     "aggregate": {**_SLICE, "n_runs": _COUNT, "metrics": FLOATS},

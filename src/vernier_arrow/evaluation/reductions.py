@@ -1,17 +1,18 @@
 """A match table reduced to the tables that users read."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrays import Array, blocks
 from vernier_arrow.core.arrow import from_numpy, id_array
-from vernier_arrow.core.metrics import AREAS, RECALL_POINTS
+from vernier_arrow.core.metrics import AREAS, RECALL_POINTS, rounded
 from vernier_arrow.core.slices import Partition
 from vernier_arrow.kernel.curves import area_curves
-from vernier_arrow.kernel.lanes import Lanes
+from vernier_arrow.kernel.lanes import PER_WORD, REFERENCE_IOU, Lanes
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.kernel.summary import Summary, summarise, summarise_parts
 from vernier_arrow.kernel.threads import in_parallel
@@ -19,6 +20,8 @@ from vernier_arrow.protocols.prepared import PreparedTruth
 
 Columns = dict[str, Any]
 OUTCOMES = ("false_positive", "true_positive", "ignored")
+FALSE_POSITIVE, TRUE_POSITIVE, IGNORED = range(len(OUTCOMES))
+_POINTS_PER_BLOCK = 1 << 18
 
 
 def summarise_slices(
@@ -87,30 +90,36 @@ def per_class_columns(
     }
 
 
-def reference_outcomes(matches: Matches, truth: PreparedTruth) -> Array:
-    """Each row's outcome at IoU 0.5 over all areas, as an index into OUTCOMES."""
-    outcomes, (word, bit) = matches.tally.outcomes, Lanes(truth.settings.iou_thresholds).reference
-    outcome = np.where(matches.tally.areas & 1, 0, 2).astype(np.int8)
-    outcome[outcomes.position[(outcomes.found[word] & bit) != 0]] = 1
-    outcome[outcomes.position[(outcomes.ignored[word] & bit) != 0]] = 2
+def outcomes_at(matches: Matches, truth: PreparedTruth, iou: float = REFERENCE_IOU) -> Array:
+    """Each row's outcome over all areas at a matched threshold, as an index into OUTCOMES."""
+    outcomes, matched = matches.tally.outcomes, Lanes(truth.settings.iou_thresholds).thresholds
+    word, place = divmod(rounded(matched).index(rounded([iou])[0]), PER_WORD)
+    bit = np.uint64(1 << place)
+    outcome = np.where(matches.tally.areas & 1, np.int8(FALSE_POSITIVE), np.int8(IGNORED))
+    outcome[outcomes.position[(outcomes.found[word] & bit) != 0]] = TRUE_POSITIVE
+    outcome[outcomes.position[(outcomes.ignored[word] & bit) != 0]] = IGNORED
     return outcome
 
 
-def per_image_columns(matches: Matches, truth: PreparedTruth) -> Columns:
-    objects, outcome = truth.objects, reference_outcomes(matches, truth)
+def per_image_columns(
+    matches: Matches, truth: PreparedTruth, min_score: float = -np.inf
+) -> Columns:
+    # Better scores are matched first, so leaving out the worse ones changes no other outcome.
+    objects, is_kept = truth.objects, matches.score >= min_score
+    image, outcome = matches.image[is_kept], outcomes_at(matches, truth)[is_kept]
 
     def count(image: Array) -> Array:
         return np.bincount(image, minlength=objects.n_images)
 
     n_objects = count(objects.image[(objects.counted & 1).view(bool)])
-    found = count(matches.image[outcome == 1])
+    found = count(image[outcome == TRUE_POSITIVE])
     return {
         "image_id": truth.images.id_array.slice(0, objects.n_images),
         "file_name": truth.images.names[: objects.n_images],
         "n_objects": n_objects,
-        "n_detections": count(matches.image),
+        "n_detections": count(image),
         "tp": found,
-        "fp": count(matches.image[outcome == 0]),
+        "fp": count(image[outcome == FALSE_POSITIVE]),
         "fn": n_objects - found,
     }
 
@@ -131,7 +140,7 @@ def per_detection_columns(matches: Matches, truth: PreparedTruth) -> Columns:
         "category_id": truth.classes.id_array.take(from_numpy(matches.category)),
         "score": from_numpy(matches.score),
         "rank": from_numpy(matches.rank),
-        "outcome": pa.array(OUTCOMES).take(from_numpy(reference_outcomes(matches, truth))),
+        "outcome": pa.array(OUTCOMES).take(from_numpy(outcomes_at(matches, truth))),
         "object_id": id_array(truth.annotations.ids).take(partner),
         "iou": iou,
     }
@@ -140,20 +149,32 @@ def per_detection_columns(matches: Matches, truth: PreparedTruth) -> Columns:
 
 
 def curve_columns(matches: Matches, truth: PreparedTruth) -> Columns:
-    settings, parts = truth.settings, []
+    """The labels have a chunk for each class and area range. Equal chunks share their memory."""
+    settings, tally = truth.settings, matches.tally
     thresholds = np.array(settings.iou_thresholds)
+    n_points = len(thresholds) * len(RECALL_POINTS)
+    classes = class_columns(truth, np.arange(truth.objects.n_groups))
+    grid = {
+        "iou_threshold": from_numpy(np.repeat(thresholds, len(RECALL_POINTS))),
+        "recall": from_numpy(np.tile(RECALL_POINTS, len(thresholds))),
+    }
+
+    @cache
+    def of_class(group: int) -> Columns:
+        return {name: pa.repeat(values[group], n_points) for name, values in classes.items()}
+
+    types = {name: values.type for name, values in classes.items()} | {"area": pa.string()}
+    types |= dict.fromkeys((*grid, "precision", "score"), pa.float64())
+    chunks: dict[str, list[pa.Array]] = {name: [] for name in types}
     for area in sorted({AREAS.index(metric.area) for metric in settings.metrics}):
         n_objects = truth.objects.counts(area)
-        curves = area_curves(
-            matches.tally, n_objects, area, len(thresholds), settings.max_dets[-1:]
-        )
-        grid = np.meshgrid(curves.groups, area, thresholds, RECALL_POINTS, indexing="ij")
-        parts.append([each.ravel() for each in (*grid, curves.precision().transpose(2, 0, 1))])
-    group, areas, threshold, recall, precision = map(np.concatenate, zip(*parts, strict=True))
-    return {
-        **class_columns(truth, group),
-        "area": pa.array(AREAS).take(from_numpy(areas)),
-        "iou_threshold": threshold,
-        "recall": recall,
-        "precision": precision,
-    }
+        curves = area_curves(tally, n_objects, area, len(thresholds), settings.max_dets[-1:])
+        of_area_range = grid | {"area": pa.repeat(AREAS[area], n_points)}
+        for group in curves.groups.tolist():
+            for name, values in (of_class(group) | of_area_range).items():
+                chunks[name].append(values)
+        for block in blocks(np.full(len(curves.groups), n_points), _POINTS_PER_BLOCK):
+            scores = curves.scores(matches.score, tally.group_offsets, block)
+            for name, values in (("precision", curves.precision(block)), ("score", scores)):
+                chunks[name].append(from_numpy(values.transpose(2, 0, 1).ravel()))
+    return {name: pa.chunked_array(chunks[name], kind) for name, kind in types.items()}

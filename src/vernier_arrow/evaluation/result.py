@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import isnan
+from numbers import Real
 
 import pyarrow as pa
 
 from vernier_arrow.core.detections import DetectionShapes
+from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import make_table, settings_metadata
 from vernier_arrow.core.slices import Partition
-from vernier_arrow.core.text import counted
+from vernier_arrow.core.text import brief, counted
 from vernier_arrow.evaluation import reductions
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.kernel.summary import Summary
@@ -25,7 +27,6 @@ class Result:
     """One run's metrics. Its tables are reductions of one match table, made when first read.
 
     Attributes:
-        stats: The overall metrics by name, in pycocotools' order; None where undefined.
         label: The name by which `aggregate` knows the run.
         findings: What deserved a look in the inputs.
     """
@@ -44,9 +45,12 @@ class Result:
         self.settings, self.findings, self._threads = truth.settings, findings, threads
         self._shapes = shapes
         self.label = None if label is None else str(label)
-        self._summaries = self._summarise(per_class=False)
+
+    @cached_property
+    def stats(self) -> dict[str, float | None]:
+        """The overall metrics by name, in pycocotools' order; None where undefined."""
         values = zip(self.settings.names, self._summaries[0].stats.tolist(), strict=True)
-        self.stats: dict[str, float | None] = {n: None if isnan(v) else v for n, v in values}
+        return {name: None if isnan(value) else value for name, value in values}
 
     @property
     def warnings(self) -> list[str]:
@@ -57,6 +61,10 @@ class Result:
     def shapes(self) -> DetectionShapes:
         """The detections' shapes. A study reads them only when they are asked for."""
         return self._shapes() if callable(self._shapes) else self._shapes
+
+    @cached_property
+    def _summaries(self) -> list[Summary]:
+        return self._summarise(per_class=False)
 
     def _summarise(self, per_class: bool) -> list[Summary]:
         with using_threads(self._threads):
@@ -89,6 +97,13 @@ class Result:
         """Each image's true positives, false positives and misses at IoU 0.5."""
         return self._table("per_image", reductions.per_image_columns(self.matches, self.truth))
 
+    def per_image_at(self, min_score: float) -> pa.Table:
+        """`per_image` for the detections that score at least `min_score`."""
+        if not isinstance(min_score, Real) or isnan(min_score):
+            raise UsageError(f"the lowest score must be a number; got {brief(min_score)}.")
+        columns = reductions.per_image_columns(self.matches, self.truth, min_score)
+        return self._table("per_image", columns)
+
     @cached_property
     def per_detection(self) -> pa.Table:
         """Each evaluated detection's outcome at IoU 0.5, in input order."""
@@ -97,7 +112,7 @@ class Result:
 
     @cached_property
     def curves(self) -> pa.Table:
-        """Interpolated precision by class, area range, IoU threshold and recall point."""
+        """Interpolated precision and score by class, area range, IoU threshold and recall point."""
         return self._table("curves", reductions.curve_columns(self.matches, self.truth))
 
     def to_dict(self) -> dict[str, object]:

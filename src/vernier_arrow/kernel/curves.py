@@ -55,12 +55,26 @@ class Curves:
     first: Array  # (thresholds, k) into the envelope
     n_found: Array  # (thresholds, k)
     finds_before: Array  # (101, k)
+    found: Array  # the event of each true positive, in the flattened (thresholds, m)
+    position: Array  # (m,) the tally's row of each event
 
     def precision(self, among: slice = slice(None)) -> Array:
         """(thresholds, 101, groups) at the recall points; zero at one that is never reached."""
         wanted = np.ascontiguousarray(self.finds_before[:, among])
         values: Array = self.envelope.take(wanted + self.first[:, None, among], mode="clip")
         values *= wanted < self.n_found[:, None, among]
+        return values
+
+    def scores(self, score: Array, group_offsets: Array, among: slice = slice(None)) -> Array:
+        """Like `precision`: the score at which each recall point is reached, given each row's."""
+        wanted, groups = self.finds_before[:, among], self.groups[among]
+        is_reached = wanted < self.n_found[:, None, among]
+        finds = (wanted + self.first[:, None, among])[is_reached]
+        values = np.zeros(is_reached.shape)
+        values[is_reached] = score[self.position[self.found[finds] % max(len(self.position), 1)]]
+        # Recall 0 is reached by a group's best detection, whatever became of it.
+        filled = np.flatnonzero(group_offsets[groups + 1] > group_offsets[groups])
+        values[:, 0, filled] = score[group_offsets[groups[filled]]]
         return values
 
 
@@ -78,9 +92,7 @@ def area_curves(
 
     # Only true positives can set the interpolated precision, so nothing else is visited.
     n_found = np.diff(offsets)
-    true_positives = np.arange(1, len(found) + 1) - np.repeat(offsets[:-1], n_found)
-    precision = true_positives / (_judged(tally, events, found, n_found) + EPSILON)
-    envelope = np.append(best_from_here_on(precision, n_found), 0.0)
+    envelope = _envelope(_judged(tally, events, found, n_found), offsets)
 
     recall = {caps[-1]: by_curve(n_found) / n_objects[groups]}
     for cap in caps[:-1]:
@@ -88,7 +100,30 @@ def area_curves(
         n_within = np.diff(np.searchsorted(within, events.curve_offsets))
         recall[cap] = by_curve(n_within) / n_objects[groups]
     first, wanted = by_curve(offsets[:-1]), _finds_before(n_objects[groups])
-    return Curves(groups, recall, envelope, first, by_curve(n_found), wanted)
+    return Curves(
+        groups, recall, envelope, first, by_curve(n_found), wanted, found, events.position
+    )
+
+
+def average_precisions(group: Array, is_found: Array, n_objects: Array) -> Array:
+    """Each group's AP, or NaN without objects. Rows are by group, then by falling score."""
+    found, groups = np.flatnonzero(is_found), np.flatnonzero(n_objects)
+    group_offsets = np.searchsorted(group, np.arange(len(n_objects) + 1, dtype=group.dtype))
+    offsets = np.searchsorted(found, group_offsets)
+    n_found = np.diff(offsets)
+    envelope = _envelope(found + 1 - np.repeat(group_offsets[:-1], n_found), offsets)
+    wanted = _finds_before(n_objects[groups])
+    precision = envelope.take(wanted + offsets[groups], mode="clip") * (wanted < n_found[groups])
+    means = np.full(len(n_objects), np.nan)
+    means[groups] = precision.mean(axis=0)
+    return means
+
+
+def _envelope(judged: Array, offsets: Array) -> Array:
+    """The interpolated precision at each true positive, curve by curve, and a final zero."""
+    n_found = np.diff(offsets)
+    true_positives = np.arange(1, len(judged) + 1) - np.repeat(offsets[:-1], n_found)
+    return np.append(best_from_here_on(true_positives / (judged + EPSILON), n_found), 0.0)
 
 
 def _judged(tally: Tally, events: Events, found: Array, n_found: Array) -> Array:

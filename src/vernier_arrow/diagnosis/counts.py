@@ -1,0 +1,38 @@
+"""Counts by image and class, from which precision, recall and F1 follow for any set of images."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.diagnosis.judged import Judged, judge
+from vernier_arrow.evaluation.result import Result
+
+
+@dataclass(frozen=True)
+class Counts:
+    """An element for each (image, group) with an object or a kept detection, in that order."""
+
+    image: Array  # the truth's index
+    group: Array  # its class's index, or 0 if classes are merged
+    tp: Array
+    fp: Array
+    n_objects: Array
+
+
+def counts_at(result: Result, min_score: float, iou: float = 0.5) -> Counts:
+    """For scores of at least `min_score`. No shapes are read if `iou` is 0.5 or was evaluated."""
+    return counts_of(judge(result, iou).at_least(np.full(result.truth.objects.n_groups, min_score)))
+
+
+def counts_of(run: Judged) -> Counts:
+    objects = run.truth.objects
+    image = np.append(run.image, objects.image.take(run.wanted)).astype(np.int64)
+    group = np.append(run.group, objects.group.take(run.wanted))
+    keys, which = np.unique(image * objects.n_groups + group, return_inverse=True)
+    detected, present = np.split(which, [len(run.image)])
+    tp, fp, n_objects = (
+        np.bincount(own, minlength=len(keys))
+        for own in (detected[run.is_true], detected[~run.is_true], present)
+    )
+    return Counts(keys // objects.n_groups, keys % objects.n_groups, tp, fp, n_objects)
