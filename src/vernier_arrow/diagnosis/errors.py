@@ -19,6 +19,7 @@ from vernier_arrow.diagnosis.thresholds import Threshold
 from vernier_arrow.kernel.curves import average_precisions
 from vernier_arrow.kernel.pairs import Pairs
 from vernier_arrow.kernel.ranking import descending_order
+from vernier_arrow.kernel.threads import in_parallel
 from vernier_arrow.protocols.prepared import PreparedTruth
 
 ERRORS = ("class", "location", "both", "duplicate", "background", "missed")
@@ -126,13 +127,12 @@ def _closest(pairs: Pairs) -> Pairs:
     return pairs.take(order[run_starts(pairs.detection.take(order))])
 
 
-def _fixed_aps(run: Judged, errors: _Errors, cells: Cells) -> Iterator[Array]:
+def _fixed_aps(run: Judged, errors: _Errors, cells: Cells) -> list[Array]:
     """The AP of each slice and class: as it is, then with each kind of error fixed in turn."""
     cell, n_objects = cells.of_detections(run), cells.count(cells.of_objects(run.wanted))
     order = stable_order(cell)
-    base = average_precisions(cell.take(order), run.is_true.take(order), n_objects)
-    yield base
-    for error in range(MISSED):
+
+    def fixing(error: int) -> Array:
         is_fixed = errors.kind.take(errors.claimant) == error
         is_true, moved = run.is_true.copy(), cell.copy()
         is_true[errors.claimant[is_fixed]] = True
@@ -140,11 +140,14 @@ def _fixed_aps(run: Judged, errors: _Errors, cells: Cells) -> Iterator[Array]:
         kept = order[(is_true | (errors.kind != error)).take(order)]
         if error == CLASS and is_fixed.any():
             kept = _ranked(run, kept, moved)
-        yield average_precisions(moved.take(kept), is_true.take(kept), n_objects)
+        return average_precisions(moved.take(kept), is_true.take(kept), n_objects)
+
     n_left = n_objects - cells.count(cells.of_objects(errors.missed))
-    fixed = average_precisions(cell.take(order), run.is_true.take(order), n_left)
+    ranked = cell.take(order), run.is_true.take(order)
+    base, without_missed = (average_precisions(*ranked, size) for size in (n_objects, n_left))
     # A class that has no object left stays in the mean, and gains nothing.
-    yield np.where(n_left > 0, fixed, base)
+    without_missed = np.where(n_left > 0, without_missed, base)
+    return [base, *in_parallel(fixing, range(MISSED), len(cell)), without_missed]
 
 
 def _ranked(run: Judged, detections: Array, cell: Array) -> Array:

@@ -17,6 +17,7 @@ from vernier_arrow.evaluation.result import Result
 from vernier_arrow.kernel.lanes import REFERENCE_IOU, Lanes
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.kernel.pairs import Candidates, Overlap, Pairs, find_pairs
+from vernier_arrow.kernel.threads import in_parallel
 from vernier_arrow.protocols.prepared import PreparedTruth
 
 _HIGHEST_IOU = 1 - 1e-10  # as in pycocotools, so that rounding cannot miss a threshold of 1
@@ -82,10 +83,17 @@ class Judged:
             annotations=truth.annotations[objects],
         )
         index, image = shapes.index_of(self.row.take(detections)), self.image.take(detections)
-        cell, number = np.full((2, len(shapes.image)), -1, np.int32)
-        cell[index], number[index] = merged.objects.cells_of(image, image * 0), detections
-        pairs = find_pairs(merged.overlap, shapes.shapes, cell, floor)
-        return Pairs(number.take(pairs.detection), objects.take(pairs.object), pairs.iou)
+        cell, overlap = merged.objects.cells_of(image, np.zeros_like(image)), merged.overlap
+
+        def search(part: Array) -> tuple[Array, Array, Array]:
+            own, number = np.full((2, len(shapes.image)), -1, np.int32)
+            own[index[part]], number[index[part]] = cell[part], detections[part]
+            pairs = find_pairs(overlap, shapes.shapes, own, floor)
+            return number.take(pairs.detection), objects.take(pairs.object), pairs.iou
+
+        is_early = index < len(shapes.image) // 2  # two halves, for two threads
+        found = in_parallel(search, map(np.flatnonzero, (is_early, ~is_early)), len(index))
+        return Pairs(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def checked_iou(iou: float) -> float:

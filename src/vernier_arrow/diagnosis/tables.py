@@ -22,6 +22,7 @@ from vernier_arrow.diagnosis.judged import checked_iou, judge
 from vernier_arrow.diagnosis.models import PLACE, Model, Pool, models_of, pools_of, selected
 from vernier_arrow.diagnosis.thresholds import Rule, Threshold, parse_min_score, threshold_of
 from vernier_arrow.evaluation.result import Result
+from vernier_arrow.kernel.threads import using_threads
 from vernier_arrow.study.reader import Study
 
 _CELL = ("partition", "cell")
@@ -140,13 +141,12 @@ class _Measurer:
             yield pool, rows if clean is None else self._changes(rows, len(pool.runs), clean)
 
     def _measured(self, run: str) -> pl.DataFrame:
-        judged = judge(self.model.result(run), self.iou)
-        frames = zip(
-            self.diagnosis.measure(judged, self.threshold, self.every), self.every, strict=True
-        )
+        result = self.model.result(run)
+        with using_threads(result.threads):
+            frames = [*self.diagnosis.measure(judge(result, self.iou), self.threshold, self.every)]
         return pl.concat(
             frame.filter(cells.has_images(frame["cell"].to_numpy())).with_columns(partition=number)
-            for number, (frame, cells) in enumerate(frames)
+            for number, (frame, cells) in enumerate(zip(frames, self.every, strict=True))
         ).cast(dict.fromkeys(self.keys, pl.Int64))
 
     def _pooled(self, runs: list[str]) -> pl.DataFrame:

@@ -42,7 +42,7 @@ class Result:
         threads: int | None = None,
     ) -> None:
         self.truth, self.matches, self.partitions = truth, matches, partitions
-        self.settings, self.findings, self._threads = truth.settings, findings, threads
+        self.settings, self.findings, self.threads = truth.settings, findings, threads
         self._shapes = shapes
         self.label = None if label is None else str(label)
 
@@ -67,7 +67,7 @@ class Result:
         return self._summarise(per_class=False)
 
     def _summarise(self, per_class: bool) -> list[Summary]:
-        with using_threads(self._threads):
+        with using_threads(self.threads):
             return reductions.summarise_slices(self.matches, self.truth, self.partitions, per_class)
 
     def _table(self, kind: str, columns: reductions.Columns) -> pa.Table:
