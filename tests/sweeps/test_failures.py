@@ -5,10 +5,12 @@ import fcntl
 import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -140,13 +142,29 @@ def test_a_cluster_without_workers_is_named_and_costs_no_run(expected, monkeypat
     assert set(statuses("expected").values()) == {"done"}
 
 
-@DASK_NOISE
+@contextmanager
+def dask_program(name, *arguments):
+    local = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"
+    command = [sys.executable, "-m", f"distributed.cli.dask_{name}", *local, *arguments]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as program:
+        try:
+            yield program
+        finally:
+            program.kill()
+
+
 @pytest.mark.parametrize("expected", [LONG_GRID], indirect=True, ids=["long"])
 def test_a_scheduler_that_dies_marks_no_run_as_failed(cli, expected):
-    with dask_cluster(1) as client, start(f"--scheduler={client.scheduler.address}") as process:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    address = f"tcp://127.0.0.1:{port}"
+    with (
+        dask_program("scheduler", f"--port={port}") as scheduler,
+        dask_program("worker", address, "--no-nanny", "--nthreads=1"),
+        start(f"--scheduler={address}") as process,
+    ):
         wait_for_matches(2)
-        client.close()  # or it would wait long for the scheduler to come back
-        client.cluster.sync(client.cluster.scheduler.close)
+        scheduler.kill()
         _, message = process.communicate(timeout=60)
     assert (process.returncode, "No run is marked as failed" in message) == (1, True), message
     assert (cli(*SWEEP).status, contents("study")) == (0, expected)
