@@ -2,7 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
-from support.helpers import detections, evaluate, truth
+from pycocotools import mask
+from support.helpers import detections, evaluate, quietly, truth
+from support.oracle import published_stats
+from support.people import random_people
 
 import vernier_arrow as va
 
@@ -124,3 +127,82 @@ def test_a_ranks_own_pickled_copy_counts_once(with_ids, one_shot):
     gathered = pickle.loads(pickle.dumps(ranks))
     for rank in ranks:
         assert (len(rank.merge(gathered)), rank.compute().stats) == (40, one_shot.stats)
+
+
+def streamed(stream, gt, found, shapes):
+    """`shapes` gives the arrays of an image's records."""
+    for image in gt["images"]:
+        own, objects = (
+            [row for row in rows if row["image_id"] == image["id"]]
+            for rows in (found, gt["annotations"])
+        )
+        prediction = {"scores": [row["score"] for row in own]}
+        target = {"iscrowd": [row["iscrowd"] for row in objects]}
+        for fields, rows in ((prediction, own), (target, objects)):
+            fields |= shapes(rows) | {"labels": [row["category_id"] for row in rows]}
+        for _ in range(2):
+            stream.update([prediction], [target], [image["id"]])
+    with quietly():
+        return list(pickle.loads(pickle.dumps(stream)).compute().stats.values())
+
+
+def test_masks_equal_pycocotools():
+    def with_mask(row):
+        x, y, width, height = (np.array(row.pop("bbox")) - [20, 20, 0, 0]).tolist()
+        encoded = mask.frPyObjects([[x, y, x + width, y, x, y + height]], 480, 640)[0]
+        return row | {"segmentation": encoded, "area": int(mask.area(encoded))}
+
+    gt = truth() | {"images": truth()["images"][:8]}
+    gt["annotations"] = [with_mask(row) for row in gt["annotations"] if row["image_id"] <= 6]
+    found = [with_mask(row) for row in detections() if 2 <= row["image_id"] <= 7]
+
+    def shapes(rows):
+        return {"masks": [mask.decode(row["segmentation"])[None] for row in rows]}
+
+    stats = streamed(va.StreamingEvaluator(iou_type="segm"), gt, found, shapes)
+    assert stats == published_stats(gt, found, "segm")[0]
+    assert 0 < stats[0] < 1
+
+
+@pytest.mark.parametrize("sigmas", [None, np.full(5, 0.07)])
+def test_keypoints_equal_pycocotools(sigmas):
+    n_points = 17 if sigmas is None else 5
+    gt, found = random_people(1, n_points)
+
+    def shapes(rows):
+        points = {"keypoints": np.reshape([row["keypoints"] for row in rows], (-1, n_points, 3))}
+        return points | {"boxes": [row["bbox"] for row in rows if "bbox" in row]}
+
+    stream = va.StreamingEvaluator(iou_type="keypoints", box_format="xywh", sigmas=sigmas)
+    given = {} if sigmas is None else {"kpt_oks_sigmas": sigmas}
+    assert (
+        streamed(stream, gt, found, shapes) == published_stats(gt, found, "keypoints", **given)[0]
+    )
+
+
+def test_class_names(one_shot):
+    stream = va.StreamingEvaluator(class_names={c["id"]: c["name"] for c in truth()["categories"]})
+    stream.update(*batch(range(1, 41)))
+    assert stream.compute().per_class.equals(one_shot.per_class)
+    with pytest.raises(va.InputError, match=r"no name.*class_names="):
+        va.StreamingEvaluator(class_names=["cat", "dog"]).update(*batch([1, 2]))
+    with pytest.raises(va.UsageError, match="different settings"):
+        stream.merge(va.StreamingEvaluator())
+
+
+@pytest.mark.parametrize(
+    ("iou_type", "found", "wanted", "words"),
+    [
+        ("segm", np.full((1, 4, 4), 0.7), np.ones((1, 4, 4)), "Threshold"),
+        ("segm", np.ones((1, 8, 8)), np.ones((1, 4, 4)), "Resize"),
+        ("segm", np.ones((4, 4)), np.ones((1, 4, 4)), "shape"),
+        ("keypoints", np.ones((1, 17, 2)), np.ones((1, 17, 3)), "visibility"),
+        ("keypoints", np.ones((1, 17, 3)), np.ones((1, 17, 3)), "scale"),
+    ],
+)
+def test_shapes_that_would_mislead(iou_type, found, wanted, words):
+    key = "masks" if iou_type == "segm" else "keypoints"
+    with pytest.raises(va.InputError, match=words):
+        va.StreamingEvaluator(iou_type=iou_type).update(
+            [{key: found, "labels": [1], "scores": [0.5]}], [{key: wanted, "labels": [1]}]
+        )

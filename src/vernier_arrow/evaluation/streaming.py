@@ -8,39 +8,53 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.arrow import fixed_lists
 from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.inputs import BoxFormat, ClassMapSource, Cross, TableSource
+from vernier_arrow.core.inputs import (
+    ArrayLike,
+    BoxFormat,
+    ClassMapSource,
+    Cross,
+    IouType,
+    TableSource,
+)
 from vernier_arrow.core.text import cell_text, counted, listed
+from vernier_arrow.evaluation.batches import (
+    Fields,
+    are_equal,
+    as_table,
+    copied,
+    prediction_fields,
+    target_fields,
+)
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.geometry.box import as_xywh
+from vernier_arrow.geometry import GEOMETRIES
 from vernier_arrow.protocols.settings import make_settings
 from vernier_arrow.readers.class_map import read_class_map
 from vernier_arrow.readers.tabular.records import Records
-
-_Fields = dict[str, Array]
 
 
 @dataclass(frozen=True)
 class _Image:
     id: str | None
     key: object  # the id or, without one, a token that every copy of this image keeps
-    predictions: _Fields
-    targets: _Fields
+    predictions: Fields
+    targets: Fields
+    size: tuple[int, int] | None  # height and width, if it has masks
 
 
 class StreamingEvaluator:
-    """Collects torchmetrics-style batches of boxes. `compute` equals evaluating them at once.
+    """Collects torchmetrics-style batches. `compute` equals evaluating them at once.
 
     Args:
+        iou_type: Whether the batches' `boxes`, `masks` or `keypoints` are evaluated.
         box_format: Of predictions and targets alike.
+        class_names: The name of each of the targets' labels: a list, counted from 0, or a mapping.
         class_map: An offset, or a list or mapping of the targets' label for each predicted one.
             0 says that the labels are right as they are.
-        iou_thresholds, max_dets, use_cats: As for `Evaluator`.
+        iou_thresholds, max_dets, use_cats, sigmas: As for `Evaluator`.
 
     Example:
         >>> stream, box = va.StreamingEvaluator(), {"boxes": [[0, 0, 40, 40]], "labels": [1]}
@@ -52,13 +66,20 @@ class StreamingEvaluator:
     def __init__(
         self,
         *,
+        iou_type: IouType = "bbox",
         box_format: BoxFormat = "xyxy",
         iou_thresholds: Iterable[float] | float | None = None,
         max_dets: Iterable[int] | int | None = None,
         use_cats: bool = True,
         class_map: ClassMapSource | None = None,
+        class_names: Sequence[str] | Mapping[int, str] | None = None,
+        sigmas: Sequence[float] | ArrayLike | None = None,
     ) -> None:
-        self.settings = make_settings("bbox", iou_thresholds, max_dets, use_cats)
+        self.settings = make_settings(iou_type, iou_thresholds, max_dets, use_cats)
+        self.class_names = _names_by_label(class_names)
+        self.sigmas = None if sigmas is None else copied(sigmas, "sigmas").tolist()
+        if sigmas is not None and not GEOMETRIES[iou_type].is_pose:
+            raise UsageError("sigmas apply only to keypoints.", "Add {--iou-type:keypoints}.")
         self.box_format = Reading(box_format).box_format or "xyxy"
         self.class_map = read_class_map(class_map)
         if isinstance(self.class_map, str):
@@ -80,6 +101,9 @@ class StreamingEvaluator:
         Predictions hold `boxes`, `scores` and `labels`; targets `boxes`, `labels` and optionally
         `iscrowd`, `ignore`, `area` and `image_id`. An image whose id was seen before counts once.
         A batch that is refused changes nothing.
+
+        In place of `boxes`, either side holds `masks`, (n, height, width) and true or false, or
+        `keypoints`, (n, k, 3). Targets with keypoints need `boxes` or `area` for their scale.
         """
         predictions, targets = list(predictions), list(targets)
         if not all(isinstance(each, Mapping) for each in (*predictions, *targets)):
@@ -100,10 +124,14 @@ class StreamingEvaluator:
         An image that this one holds already counts once, so the list may hold its own copy.
         """
         for other in [others] if isinstance(others, StreamingEvaluator) else others:
-            if (other.settings, other.class_map) != (self.settings, self.class_map):
+            if other._options != self._options:
                 raise UsageError("evaluators with different settings cannot be merged.")
             self._add(list(other._images.values()))
         return self
+
+    @property
+    def _options(self) -> tuple[object, ...]:
+        return self.settings, self.class_map, self.class_names, self.sigmas
 
     def reset(self) -> None:
         """Forget every image, for the next epoch."""
@@ -124,15 +152,20 @@ class StreamingEvaluator:
                 "Call reset() between epochs."
             )
         ids = pa.array([n if image.id is None else image.id for n, image in enumerate(images)])
-        targets = _table(ids, [image.targets for image in images])
-        predictions = _table(ids, [image.predictions for image in images])
+        sizes = np.array([image.size or (0, 0) for image in images])
+        targets = as_table(ids, sizes, [image.targets for image in images])
+        predictions = as_table(ids, sizes, [image.predictions for image in images])
         labels = np.union1d(targets["labels"], predictions["labels"] if not self.class_map else [])
+        classes = sorted({*labels.astype(np.int64).tolist(), *self.class_names})
+        names = pa.array([self.class_names.get(label) for label in classes], pa.string())
         truth = {
-            "images": pa.table({"id": ids}),
-            "categories": pa.table({"id": labels.astype(np.int64)}),
+            "images": pa.table({"id": ids, "height": sizes[:, 0], "width": sizes[:, 1]}),
+            "categories": pa.table({"id": pa.array(classes, pa.int64()), "name": names}),
             "annotations": Records.from_table(targets, "the targets"),
         }
-        evaluator = Evaluator(truth, **self.settings.options, gt_box_format="xywh")
+        evaluator = Evaluator(
+            truth, **self.settings.options, sigmas=self.sigmas, gt_box_format="xywh"
+        )
         result = evaluator.evaluate(
             predictions,
             label=label,
@@ -152,42 +185,26 @@ class StreamingEvaluator:
         self, number: int, given_id: Any, prediction: Mapping[str, Any], target: Mapping[str, Any]
     ) -> _Image:
         where = f"image {number} of the batch"
-        found = self._fields(prediction, ("scores",), (), f"the prediction for {where}")
-        wanted = self._fields(target, (), ("iscrowd", "ignore", "area"), f"the target for {where}")
-        if (wanted["labels"] < 0).any():
-            raise InputError(f"the target for {where} has a negative label. Remove any padding.")
-        for flag in ("iscrowd", "ignore"):
-            wanted.setdefault(flag, np.zeros(len(wanted["boxes"])))
-        wanted.setdefault("area", wanted["boxes"][:, 2] * wanted["boxes"][:, 3])
+        shape = GEOMETRIES[self.settings.iou_type].column
+        found, size = prediction_fields(prediction, shape, self.box_format, where)
+        wanted, target_size = target_fields(target, shape, self.box_format, where)
+        if size and target_size and size != target_size:
+            raise InputError(
+                f"the masks for {where} are {size} in the prediction and {target_size} in the "
+                "target. Resize them to one height and width."
+            )
+        unnamed = set(wanted["labels"].astype(np.int64).tolist()) - set(self.class_names)
+        if self.class_names and unnamed:
+            raise InputError(
+                f"the target for {where} has a label with no name: {listed(sorted(unnamed))}.",
+                "Add it to {--class-names}. A list counts from 0.",
+            )
         ids = (given_id, target.get("image_id"), prediction.get("image_id"))
         image_id = next((each for each in ids if each is not None), None)
         own_id = _one_id(image_id, where)
-        return _Image(own_id, uuid.uuid4() if own_id is None else own_id, found, wanted)
-
-    def _fields(
-        self, given: Mapping[str, Any], needed: Sequence[str], optional: Sequence[str], where: str
-    ) -> _Fields:
-        fields = {}
-        present = (name for name in optional if given.get(name) is not None)
-        for name in ("boxes", "labels", *needed, *present):
-            if name not in given:
-                raise InputError(f"{where} has no {name!r}. Add it, empty if there are no boxes.")
-            fields[name] = _copied(given[name], f"{where}: {name}")
-        boxes = fields.pop("boxes")
-        if boxes.size and boxes.shape[1:] != (4,):
-            raise InputError(f"{where}: boxes has the shape {boxes.shape}. Give (n, 4).")
-        boxes = as_xywh(boxes.reshape(-1, 4), self.box_format)
-        if (boxes[:, 2:] < 0).any():
-            raise InputError(
-                f"{where}: a box has a negative size when read as {self.box_format}. "
-                "Correct it, or set box_format."
-            )
-        for name, values in fields.items():
-            if values.size != len(boxes):
-                raise InputError(f"{where} has {len(boxes)} boxes but {values.size} {name}.")
-        if (fields["labels"] % 1).any():
-            raise InputError(f"{where}: labels must be whole numbers.")
-        return {"boxes": boxes, **{name: values.ravel() for name, values in fields.items()}}
+        return _Image(
+            own_id, uuid.uuid4() if own_id is None else own_id, found, wanted, size or target_size
+        )
 
     def _add(self, batch: list[_Image]) -> None:
         first = next(iter(self._images.values()), None)
@@ -196,7 +213,7 @@ class StreamingEvaluator:
         new, anew = dict[object, _Image](), set[object]()
         for image in batch:
             earlier = self._images.get(image.key) or new.setdefault(image.key, image)
-            if not all(np.array_equal(v, image.targets[k]) for k, v in earlier.targets.items()):
+            if not are_equal(earlier.targets, image.targets):
                 raise InputError(
                     f"image {image.id} came before with other targets. Give each image its own id."
                 )
@@ -221,20 +238,10 @@ def _one_id(given: Any, where: str) -> str | None:
     return ids.pop()
 
 
-def _copied(values: Any, where: str) -> Array:
-    # `tolist` reads a tensor of any dtype, even one that needs gradients, without importing torch.
-    is_tensor = hasattr(values, "tolist") and not isinstance(values, np.ndarray)
-    try:
-        array = np.array(values.tolist() if is_tensor else values, np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{where} must be an array of numbers.") from None
-    if not np.isfinite(array).all():
-        raise InputError(f"{where} holds NaN or infinity. Every number must be finite.")
-    return array
-
-
-def _table(ids: pa.Array, images: list[_Fields]) -> pa.Table:
-    columns = {name: np.concatenate([own[name] for own in images]) for name in images[0]}
-    image = np.repeat(np.arange(len(images)), [len(own["boxes"]) for own in images])
-    boxes = fixed_lists(columns.pop("boxes"))
-    return pa.table({"image_id": ids.take(image), "boxes": boxes, **columns})
+def _names_by_label(names: Sequence[str] | Mapping[int, str] | None) -> dict[int, str]:
+    if isinstance(names, str):
+        raise UsageError(f"the class names are one text, {names!r}.", "Give a list or a mapping.")
+    pairs = (
+        names.items() if isinstance(names, Mapping) else enumerate([] if names is None else names)
+    )
+    return {int(label): str(name) for label, name in pairs}
