@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The tests need no GPU: a CPU build of this version will do, where pip can find one.
+TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint bench schemas api
+.PHONY: demo test test-frameworks lint bench schemas api
 
 demo: $(VENV)/.extra-report
 	$(BIN)/vernier-arrow demo
 
 test: $(VENV)/.extra-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-frameworks: $(VENV)/.extra-frameworks
+	$(BIN)/pytest -q tests/frameworks
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .
@@ -27,6 +32,11 @@ api: $(VENV)/.extra-dev
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.extra-frameworks: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet "$(TORCH)"
+	$(BIN)/python -m pip install --quiet --editable ".[frameworks]"
+	touch $@
 
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

@@ -18,9 +18,8 @@ from docs import generate_api
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(
-    r"(?<!<!-- needs a cluster -->\n)^```(\w+)(?: title=(\S+))?\n(.*?)^```", re.M | re.S
-)
+# A block right after a comment, such as `<!-- needs a cluster -->`, is not run here.
+BLOCK = re.compile(r"(?<! -->\n)^```(\w+)(?: title=(\S+))?\n(.*?)^```", re.M | re.S)
 
 
 def examples(page):

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from support.dropin import OURS, THEIRS, arrays, awkward, both, loaded
-from support.helpers import detections, truth, write_json
+from support.helpers import ROOT, detections, truth, write_json
 
 from vernier_arrow.compat import COCO
 from vernier_arrow.compat.coco import unopened
@@ -151,6 +151,12 @@ assert pycocotools.cocoeval.COCOeval is COCOeval.__base__
 assert not {"torch", "polars"} & set(sys.modules)
 """
     assert run(program).stderr == ""
+
+
+def test_the_manuals_recipe_for_installing():
+    page = (ROOT / "docs" / "frameworks.md").read_text()
+    recipe = page.split("<!-- needs a new process -->\n```python")[1].split("```")[0]
+    assert run(recipe).stderr == ""
 
 
 def test_installing_too_late_says_where():

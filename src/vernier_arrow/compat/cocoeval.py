@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vernier_arrow.compat.accumulation import accumulated
+from vernier_arrow.compat.checks import input_findings
 from vernier_arrow.compat.entries import all_entries, all_ious, snapshot_behind
 from vernier_arrow.compat.inherited import BaseCOCOeval, overrides
 from vernier_arrow.compat.snapshot import Snapshot, Unsupported, prepare, require, take_snapshot
-from vernier_arrow.compat.tables import input_findings
 from vernier_arrow.core.errors import UsageError, warn
 from vernier_arrow.core.inputs import Cross, TableSource
 

@@ -44,7 +44,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
     is_differentiable, higher_is_better, full_state_update = False, True, False
     plot_lower_bound, plot_upper_bound = 0.0, 1.0
     warn_on_many_detections = True
-    images: list[Any]  # a tensor of bytes for each, which no change of dtype or device can round
+    images: list[Any]  # a tensor of bytes for each, on the CPU
 
     def __init__(
         self,
@@ -153,6 +153,10 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
     def plot(self, val: Any = None, ax: Any = None) -> Any:
         """Draw one or several results of `compute`, as every torchmetrics metric can."""
         return self._plot(val, ax)
+
+    def _apply(self, fn: Any, exclude_state: Sequence[str] = ()) -> Any:
+        """A change of the module's dtype or device must leave the bytes alone."""
+        return super()._apply(fn, exclude_state=("images",))
 
     def _sync_dist(self, *arguments: Any, **keywords: Any) -> None:
         """One exchange, so that ranks may hold different numbers of images, or none."""

@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+import pyarrow as pa
 
 from vernier_arrow.compat.accumulation import accumulated
+from vernier_arrow.compat.files import Columns
 from vernier_arrow.compat.snapshot import Snapshot, Unsupported
-from vernier_arrow.compat.tables import as_tables
 from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import fixed_lists, from_numpy
 from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Cross, IouType, TableSource
@@ -28,7 +30,7 @@ def result_of(
             "a result has COCO's area ranges, and these params have others.",
             "Evaluate again with the default areaRng.",
         )
-    document, detections = as_tables(snapshot, truth)
+    document, detections = _as_tables(snapshot, truth)
     evaluator = Evaluator(
         document,
         iou_type=cast(IouType, rules.iou_type),
@@ -57,6 +59,40 @@ def result_of(
         return result
     matches = replace(matches, tally=replace(matches.tally, areas=areas))
     return Result(result.truth, matches, result.shapes, result.partitions, label, result.findings)
+
+
+def _as_tables(snapshot: Snapshot, truth: Any) -> tuple[dict[str, Any], pa.Table]:
+    """The truth as a COCO document, and the detections. `truth` has the names and sizes."""
+    images = _listing(snapshot.images, truth.imgs, ("file_name", "width", "height"))
+    categories = _listing(snapshot.rules.categories, truth.cats, ("name",))
+    image_ids, category_ids = (np.array([row["id"] for row in own]) for own in (images, categories))
+
+    def table(columns: Columns, *unwanted: str) -> pa.Table:
+        ids = {
+            "image_id": image_ids.take(columns["image"]),
+            "category_id": category_ids.take(columns["category"]),
+        }
+        dropped = {"image", "category", *unwanted}
+        return pa.table({k: _arrow(v) for k, v in (ids | columns).items() if k not in dropped})
+
+    objects = snapshot.objects
+    if snapshot.rules.sigmas:
+        objects = objects | {"num_keypoints": (~objects["ignore"]).astype(np.int64)}
+    document = {"images": images, "categories": categories, "annotations": table(objects, "ignore")}
+    return document, table(snapshot.detections, "id", "area")
+
+
+def _listing(ids: Any, known: dict[Any, Any], keys: tuple[str, ...]) -> list[dict[str, Any]]:
+    return [
+        {"id": own} | {key: known[own][key] for key in keys if key in known.get(own, ())}
+        for own in np.asarray(ids).tolist()
+    ]
+
+
+def _arrow(values: Array) -> pa.Array:
+    if values.dtype.kind in "OU":
+        return pa.array(values.tolist())
+    return fixed_lists(values) if values.ndim == 2 else from_numpy(values)
 
 
 def differences(result: Result, snapshot: Snapshot, recall_points: Array) -> list[Finding]:

@@ -155,7 +155,7 @@ def _from_file(file: Unopened, rules: Rules, images: list[Any]) -> Columns:
 def _positions(values: Array, among: Array) -> Array:
     """Where each value is, or -1."""
     order = np.argsort(among)
-    nearest = order.take(np.searchsorted(among, values, sorter=order), mode="clip")
+    nearest = order.take(np.searchsorted(among.take(order), values), mode="clip")
     return np.where(among.take(nearest) == values, nearest, -1)
 
 
