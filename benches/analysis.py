@@ -1,18 +1,21 @@
-"""Aggregating many documents, and the bootstrap."""
+"""Aggregating many documents, and the analyses that resample images."""
 
 import contextlib
 import io
 import json
+import os
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pyarrow.parquet as pq
 from support.population import Sample
 
 import vernier_arrow as va
 from benches import peers
-from benches.measuring import OURS, in_turn, report
-from benches.workloads import Workload
+from benches.measuring import OURS, in_turn, process, report
+from benches.workloads import DATA, RUNS, Workload
 
 
 def aggregate(_):
@@ -39,7 +42,7 @@ def aggregate(_):
     report("aggregate 10,000 documents", measured)
 
 
-def bootstrap(_):
+def resampling(_):
     """Two runs each. Ours gives AP alone; hotcoco always gives all twelve metrics."""
     import hotcoco
 
@@ -59,7 +62,47 @@ def bootstrap(_):
     measured = in_turn(contenders, 3)
     for name, own in measured.items():
         own.seconds *= 1000 / (2 * counts[name])
-    report("bootstrap, per 1,000 resamples of one run", measured, agree=False)
+    report("per 1,000 resamples of one run", measured, agree=False)
 
 
-BENCHMARKS = {"aggregate": aggregate, "bootstrap": bootstrap}
+def analyses(_):
+    """Each verb with its defaults, against the sweep of the same two models of 76 runs."""
+    workload = Workload("coco")
+    gt, files = workload.truth_file(), [workload.run_file("parquet", n) for n in range(len(RUNS))]
+    with TemporaryDirectory(dir=DATA) as temporary:
+        folder = Path(temporary)
+        runs, study, manifest = folder / "runs", folder / "study", folder / "images.parquet"
+        pq.write_table(workload.manifest(), manifest)
+        runs.mkdir()
+        for model in "ab":
+            (runs / model).symlink_to(files[0].parent.resolve())
+        compare = "compare", study, "--base=a", "--candidate=b"
+        gate = "--max-drop=0.01", "--gate=weather", "--gate=time"
+        verbs = {
+            "compare": compare,
+            "hotspots": ("hotspots", study),
+            "report": ("report", study, "--out", folder / "report.html"),
+        }
+        for title, slices, more in (
+            ("without slices", (), {}),
+            ("with two image axes", ("--slices", manifest), {"gate on both": compare + gate}),
+        ):
+            sweep = "sweep", "--gt", gt, "--runs", runs, "--out", study, *slices
+            print(f"\nanalyses of {2 * len(files)} runs, {title}")
+            for name, command in ({"sweep": sweep} | verbs | more).items():
+                measured, cpu = _with_cpu_seconds(command)
+                if name == "sweep":
+                    unit, cpu_unit = measured.seconds, cpu
+                ratios = f"{measured.seconds / unit:.2f}×; {cpu / cpu_unit:.2f}× in CPU time"
+                print(f"  {name:<14} {measured}  ({ratios})", flush=True)
+            shutil.rmtree(study)
+
+
+def _with_cpu_seconds(command):
+    before = os.times()
+    measured, after = process("vernier_arrow", *command, "--quiet"), os.times()
+    cpu = after.children_user + after.children_system
+    return measured, cpu - before.children_user - before.children_system
+
+
+BENCHMARKS = {"aggregate": aggregate, "resampling": resampling, "analyses": analyses}

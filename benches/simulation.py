@@ -1,33 +1,57 @@
-"""How often intervals cover the truth, and hotspots find what was planted.
+"""How often intervals cover the truth, and how often gates and hotspots raise false alarms."""
 
-Every trial goes through the public functions, on a fresh sample from `population`.
-"""
+import argparse
+from functools import partial
 
 import numpy as np
 from loky import get_reusable_executor
-from support.trials import hotspot_trial, interval_trial, large_sample_values
+from support import trials
+
+SIZES = {"voc07": (100, 300, 1000), "80 classes": (100, 300, 1000), "5 classes": (30, 100)}
+VIDEOS = {"voc07": (10, 30, 100), "80 classes": (30, 100)}
+TABLES = {
+    "images": (trials.interval_trial, SIZES),
+    "seeds": (trials.seeds_trial, SIZES),
+    "clusters": (partial(trials.interval_trial, is_video=True), VIDEOS),
+    "false-alarms": (trials.null_trial, SIZES),
+}
 
 
-def shares(trial, n_trials, *arguments):
-    pool = get_reusable_executor()
-    futures = [pool.submit(trial, seed, *arguments) for seed in range(n_trials)]
-    outcomes = [future.result() for future in futures]
-    rates = {name: np.mean([own[name] for own in outcomes]) for name in outcomes[0]}
-    return ", ".join(f"{name} {100 * rate:.1f}%" for name, rate in rates.items())
+def shares(outcomes):
+    return {name: f"{100 * np.mean([own[name] for own in outcomes]):.1f}" for name in outcomes[0]}
+
+
+def coverage(outcomes):
+    found = trials.calibration(outcomes)
+    alarms = np.mean([own["equal"][1] > 0 or own["equal"][2] < 0 for own in outcomes])
+    cells = {name: f"{100 * held:.1f}, {width:.2f}×" for name, (held, width) in found.items()}
+    return cells | {"equal": f"{100 * alarms:.1f}"}
 
 
 def main():
-    for n_classes, sizes in (
-        (80, {300: 500, 100: 200, 200: 200, 1000: 200}),
-        (5, {30: 200, 100: 200}),
-    ):
-        truth = large_sample_values(n_classes)
-        for n_images, n_trials in sizes.items():
-            rates = shares(interval_trial, n_trials, n_images, n_classes, truth, 200)
-            print(f"{n_classes} classes, {n_images} images, {n_trials} trials: {rates}", flush=True)
-    for is_planted in (True, False):
-        rates = shares(hotspot_trial, 100, is_planted)
-        print(f"hotspots, planted={is_planted}, 100 trials: {rates}", flush=True)
+    parser = argparse.ArgumentParser("python -m benches.simulation", description=__doc__)
+    parser.add_argument("tables", nargs="*", help=", ".join([*TABLES, "planted"]))
+    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--jobs", type=int)
+    arguments = parser.parse_args()
+    each = partial(get_reusable_executor(arguments.jobs).map, chunksize=25)
+    error = 100 * np.sqrt(0.95 * 0.05 / arguments.trials)
+    print(f"{arguments.trials} trials: a rate of 5% or 95% has a standard error of {error:.1f}")
+    for table in arguments.tables or [*TABLES, "planted"]:
+        print(f"\n{table}")
+        if table == "planted":  # a sweep for each trial, so fewer of them
+            for is_planted in (True, False):
+                trial = partial(trials.hotspot_trial, is_planted=is_planted)
+                print(f"{is_planted}: {shares([*each(trial, range(arguments.trials // 10))])}")
+            continue
+        trial, sizes = TABLES[table]
+        for population in (name for name in sizes if name != "voc07" or trials.VOC.is_dir()):
+            for size in sizes[population]:
+                outcomes = [
+                    *each(partial(trials.on_pool, trial, population, size), range(arguments.trials))
+                ]
+                cells = shares(outcomes) if table == "false-alarms" else coverage(outcomes)
+                print(f"{population}, {size}: {cells}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 import shutil
 
-import numpy as np
 import pytest
 from support.helpers import (
     detections,
@@ -14,7 +13,6 @@ from support.helpers import (
     write_json,
 )
 from support.population import Sample
-from support.trials import interval_trial, large_sample_values
 
 import vernier_arrow as va
 
@@ -114,11 +112,22 @@ def test_the_gate(cli, study):
     assert [gate("strong", "weak", drop).status for drop in (1, 2.5, -0.1, "nan")] == [2] * 4
 
 
-def test_a_drop_that_chance_explains_passes():
+def test_a_drop_that_chance_may_explain_is_inconclusive():
     runs = sorted((evaluate(truth(), detections(s)) for s in (1, 2)), key=lambda r: -r.stats["ap"])
-    (row,) = va.compare(*runs, max_drop=0, **FEW).to_pylist()
+    with pytest.raises(va.GateError, match='accept="inconclusive"') as caught:
+        va.compare(*runs, max_drop=0)
+    assert caught.value.finding.code == "inconclusive"
+    (row,) = va.compare(*runs, max_drop=0, accept="inconclusive").to_pylist()
     assert row["delta"] < 0 < row["high"]
-    assert row["gate"] == "pass"
+    assert row["gate"] == "inconclusive"
+    assert va.compare(*runs, max_drop=0.05)["gate"].to_pylist() == ["pass"]
+
+
+def test_accepting_the_inconclusive_lets_no_failure_pass(study):
+    with pytest.raises(va.GateError, match="failed: P of ap fell"):
+        va.compare(study, max_drop=0.01, accept="inconclusive", **DOWN)
+    with pytest.raises(va.GateError, match="undefined"):
+        va.compare(study, max_drop=0.9, gate="time=__unassigned__", accept="inconclusive", **UP)
 
 
 def test_a_gate_on_slices_catches_what_the_whole_hides():
@@ -196,20 +205,6 @@ def test_intervals_of_one_model_come_from_the_same_code(cli, inputs, study):
 def test_bad_sampling_options(study, options):
     with pytest.raises(va.UsageError, match=next(iter(options))):
         va.compare(study, **DOWN | options)
-
-
-def test_a_quick_simulation():
-    """`python -m benches.simulation` is the full one."""
-    values = large_sample_values(n_classes=80, n_images=30_000)
-    trials = [interval_trial(seed, 300, 80, values, resamples=50) for seed in range(20)]
-
-    def rate(outcome, quantities=("p", "mpc")):
-        return np.mean([trial[f"{name} {outcome}"] for trial in trials for name in quantities])
-
-    assert rate("covered") >= 0.85
-    assert rate("delta covered") >= 0.85
-    assert rate("false alarm") <= 0.15
-    assert rate("drop found", ["mpc"]) >= 0.95
 
 
 def test_a_missing_validation_run_fails_a_gate_on_corruptions(inputs):

@@ -7,12 +7,12 @@ import vernier_arrow as va
 
 @pytest.mark.parametrize("seed", range(3))
 def test_planted_effects_rank_in_the_top_three(seed):
-    outcome = hotspot_trial(seed, is_planted=True, resamples=50)
+    outcome = hotspot_trial(seed, is_planted=True)
     assert outcome == {"both in the top three": True, "anything flagged": True}
 
 
 def test_with_nothing_planted_nothing_is_flagged_in_most_trials():
-    outcomes = [hotspot_trial(seed, is_planted=False, resamples=50) for seed in range(5)]
+    outcomes = [hotspot_trial(seed, is_planted=False) for seed in range(5)]
     assert sum(outcome["anything flagged"] for outcome in outcomes) <= 1
 
 

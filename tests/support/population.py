@@ -55,7 +55,7 @@ class Sample:
         image = scene[rows] * self.frames + np.repeat(np.arange(self.frames), len(scene))
         return pa.table(columns).take(rows).append_column("image_id", pa.array(image))
 
-    def evaluator(self):
+    def evaluator(self, **options):
         area = self.boxes[:, 2] * self.boxes[:, 3]
         objects = {"category_id": self.category, "bbox": box_column(self.boxes), "area": area}
         truth = {
@@ -63,7 +63,7 @@ class Sample:
             "categories": pa.table({"id": np.arange(self.n_classes)}),
             "annotations": self._table(self.scene, **objects),
         }
-        return va.Evaluator(truth, gt_box_format="xywh")
+        return va.Evaluator(truth, gt_box_format="xywh", **options)
 
     def manifest(self):
         scene = np.arange(self.n_images) // self.frames

@@ -1,56 +1,169 @@
-"""Simulated trials of intervals and hotspots, through the public functions."""
+"""Simulated trials of intervals, gates and hotspots.
 
+All but `hotspot_trial` draw a test set from a `Pool`, with replacement, and hand its runs to the
+resampler and the statistics that the public functions use.
+"""
+
+from functools import cache
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import polars as pl
 
 import vernier_arrow as va
-from support.helpers import quietly
+from support.helpers import SHARED, quietly
+from support.pool import Pool
 from support.population import PLANTED_CLASS, Sample
+from vernier_arrow.analysis.hotspots import MIN_OBJECTS
+from vernier_arrow.core.schemas import UNASSIGNED
+from vernier_arrow.core.slices import Partition
+from vernier_arrow.stats.resampler import Resampler, Sampling
+from vernier_arrow.stats.shortfall import shortfall_of, stands_out
+from vernier_arrow.stats.spread import Draws, difference, ratio_of, simultaneous_tail, spread_of
 
-LOSSES = {"clean": 0, "fog_1": 0.1, "fog_2": 0.3, "snow_1": 0.2, "snow_2": 0.4}
-SKILLS = {"base": 1.2, "twin": 1.2, "worse": 0.7}
+BETTER, WORSE, CORRUPTED = range(3)  # the detectors of a pool
 CORRUPTIONS = ("fog", "motion_blur", "snow", "frost", "contrast", "pixelate")
-LARGE_SAMPLE = 150_000
+SLICE_SHARES = (0.03, 0.07, 0.15, 0.25, 0.5)
+VOC = SHARED / "data" / "voc07"
+TAIL = Sampling().tail
 
 
-def large_sample_values(n_classes, n_images=LARGE_SAMPLE):
-    sample, values = Sample(n_images, 10**6, n_classes), {}
-    evaluator = sample.evaluator()
-    for model in ("base", "worse"):
-        runs = (sample.detect(SKILLS[model], loss) for loss in LOSSES.values())
-        with quietly():
-            p, *corrupted = (evaluator.evaluate(run).stats["ap"] for run in runs)
-        values[model] = {"p": p, "mpc": np.mean(corrupted), "rpc": np.mean(corrupted) / p}
-    return values
+def synthetic_pool(n_classes, n_images=30_000):
+    sample = Sample(n_images, 10**6, n_classes)
+    evaluator, runs = sample.evaluator(), [(1.2, 0), (0.7, 0), (0.9, 0.3)]
+    with quietly():
+        return Pool([evaluator.evaluate(sample.detect(skill, loss)) for skill, loss in runs])
 
 
-def interval_trial(seed, n_images, n_classes, truth, resamples):
-    sample, found = Sample(n_images, seed, n_classes), {}
-    runs = {
-        f"{model}/{run}": sample.detect(skill, loss)
-        for model, skill in SKILLS.items()
-        for run, loss in LOSSES.items()
-    }
-    options = {"resamples": resamples, "seed": seed}
-    with TemporaryDirectory() as folder, quietly():
-        study = sample.study(runs, folder)
-        own = va.robustness(study, intervals=True, **options).to_pylist()[0]
-        equal, unequal = (
-            va.compare(study, base="base", candidate=other, **options).to_pylist()
-            for other in ("twin", "worse")
+@cache
+def pool_of(population):
+    """Of voc07's three real detectors, `c` stands for `b` under a corruption."""
+    if population != "voc07":
+        return synthetic_pool(int(population.split()[0]))
+    with quietly():
+        evaluator = va.Evaluator(VOC / "gt.json")
+        return Pool([evaluator.evaluate(valid_boxes(name)) for name in "bac"])
+
+
+def valid_boxes(detector):
+    """`c` has three boxes of negative size."""
+    table = pl.read_parquet(VOC / f"{detector}.parquet")
+    return table.filter(pl.col("bbox").cast(pl.List(pl.Float64)).list.slice(2).list.min() >= 0)
+
+
+def on_pool(trial, population, size, seed):
+    return trial(pool_of(population), seed, size)
+
+
+class Trial:
+    """One test set of `size` scenes. As video, each scene is repeated 1 to 9 times."""
+
+    def __init__(self, pool, seed, size, by=(), is_video=False):
+        self.pool, self.random, self.size = pool, np.random.default_rng([seed, size]), size
+        self.scene = np.repeat(
+            np.arange(size), self.random.integers(1, 10, size) if is_video else 1
         )
-    for same, other in zip(equal, unequal, strict=True):
-        name = same["quantity"]
-        value, delta = truth["base"][name], truth["worse"][name] - truth["base"][name]
-        found[f"{name} covered"] = own[f"{name}_low"] <= value <= own[f"{name}_high"]
-        found[f"{name} delta covered"] = other["low"] <= delta <= other["high"]
-        found[f"{name} false alarm"] = same["verdict"] != "no clear difference"
-        found[f"{name} drop found"] = other["verdict"] == "candidate is worse"
+        self.images = self.random.integers(pool.n_images, size=size)[self.scene]
+        if is_video:
+            axis = Partition("video", [*map(str, range(size)), UNASSIGNED], self.scene)
+        else:
+            part = self.random.choice(len(SLICE_SHARES), size, p=SLICE_SHARES)
+            axis = Partition("share", [*map(str, SLICE_SHARES)], part)
+        sampling, self.runs = Sampling(seed=seed, cluster="video" if is_video else None), []
+        truth = pool.truth(self.images)
+        self.resampler = Resampler(truth, self.runs.__getitem__, [axis], sampling, by)
+        self.n_units = self.resampler.n_units("ap")
+
+    def draws(self, *detectors, keep=None):
+        """Of a model with a seed for each detector."""
+        names = range(len(self.runs), len(self.runs) + len(detectors))
+        self.runs += (self.pool.run(self.images, own, keep) for own in detectors)
+        return Draws.mean_of([*self.resampler.of_runs(names, "ap").values()])
+
+    def dealt(self, share=0.5):
+        """A detector that takes this share of the scenes from the better one."""
+        return np.where(self.random.random(self.size) < share, BETTER, WORSE)[self.scene]
+
+    def twins(self):
+        """Equal models: where one has the better detector's output, the other has the worse's."""
+        first = self.dealt()
+        return self.draws(first), self.draws(BETTER + WORSE - first)
+
+    def trained(self, least, most, n_seeds=3):
+        """Seeds really differ: each has its own share of the better detector's output."""
+        return self.draws(*map(self.dealt, self.random.uniform(least, most, n_seeds)))
+
+
+def _overall(**spreads):
+    """Each quantity's estimate, low and high."""
+    return {n: [own[0] for own in (s.estimate, *s.bounds(TAIL))] for n, s in spreads.items()}
+
+
+def interval_trial(pool, seed, size, is_video=False):
+    trial = Trial(pool, seed, size, is_video=is_video)
+    (better, worse, corrupted), n_units = map(trial.draws, range(3)), trial.n_units
+    return _overall(
+        ap=spread_of(better, n_units),
+        ratio=spread_of(ratio_of(corrupted, better, n_units, TAIL), n_units),
+        delta=difference(better, worse, n_units),
+        equal=difference(*trial.twins(), n_units),
+    )
+
+
+def seeds_trial(pool, seed, size):
+    trial = Trial(pool, seed, size)
+    base, twin, worse = trial.trained(0.4, 1), trial.trained(0.4, 1), trial.trained(0, 0.6)
+    return _overall(
+        ap=spread_of(base, trial.n_units),
+        delta=difference(base, worse, trial.n_units),
+        equal=difference(base, twin, trial.n_units),
+    )
+
+
+def calibration(outcomes):
+    """For each quantity, the share of intervals that hold its mean over all test sets, and their
+    mean width over the ideal one. Equal models' mean is zero. A missing interval is a miss.
+    """
+    found = {}
+    for name in outcomes[0]:
+        estimate, low, high = np.array([outcome[name] for outcome in outcomes]).T
+        target = 0 if name == "equal" else np.nanmean(estimate)
+        ideal = 2 * 1.96 * np.nanstd(estimate, ddof=1)
+        found[name] = np.mean((low <= target) & (target <= high)), np.nanmean(high - low) / ideal
     return found
 
 
-def hotspot_trial(seed, is_planted, n_images=300, n_classes=80, resamples=200):
+def null_trial(pool, seed, size):
+    """Slices are random, the twins equal, and corruptions alike for every class."""
+    trial = Trial(pool, seed, size, by=("slice", "class"))
+    n_units, n_objects = trial.n_units, trial.resampler.n_objects("ap")
+    cell = np.arange(len(n_units))
+    is_slice, is_class = (cell > 0) & (cell <= len(SLICE_SHARES)), cell > len(SLICE_SHARES)
+    twins, clean = difference(*trial.twins(), n_units), trial.draws(BETTER)
+
+    def any_differs(cells):
+        cells = (cells | (cell == 0)) & ~np.isnan(twins.error)
+        low, high = twins.bounds(simultaneous_tail(cells.sum(), 0.95))
+        return bool(((low > 0) | (high < 0))[cells].any())
+
+    def any_flagged(corrupted, cells):
+        found = shortfall_of(clean, corrupted, n_units, n_objects, TAIL)
+        ranked = cells & (n_objects >= MIN_OBJECTS) & ~np.isnan(found.evidence)
+        return bool(stands_out(found.evidence, found.freedom, ranked.sum(), 0.95)[ranked].any())
+
+    thinned = trial.draws(BETTER, keep=lambda n_rows: trial.random.random(n_rows) > 0.3)
+    corrupted = trial.draws(CORRUPTED)
+    return {
+        "gate on slices": any_differs(is_slice),
+        "gate on classes": any_differs(is_class),
+        "any slice flagged": any_flagged(corrupted, is_slice),
+        "smallest slice flagged": any_flagged(corrupted, cell == 1),
+        "any class flagged": any_flagged(thinned, is_class),
+        "a rare class flagged": any_flagged(thinned, is_class & (n_objects < 3 * MIN_OBJECTS)),
+    }
+
+
+def hotspot_trial(seed, is_planted, n_images=300, n_classes=80):
     sample = Sample(n_images, seed, n_classes)
     runs = {"clean": sample.detect()}
     for corruption in CORRUPTIONS:
@@ -59,7 +172,7 @@ def hotspot_trial(seed, is_planted, n_images=300, n_classes=80, resamples=200):
             runs[f"{corruption}_{severity}"] = sample.detect(loss=chance)
     with TemporaryDirectory() as folder, quietly():
         study = sample.study(runs, folder, slices=sample.manifest())
-        rows = va.hotspots(study, resamples=resamples, seed=seed).to_pylist()
+        rows = va.hotspots(study, seed=seed).to_pylist()
     top = {(row["corruption"], row["value"]) for row in rows[:3]}
     return {
         "both in the top three": {("fog", "night"), ("motion_blur", str(PLANTED_CLASS))} <= top,

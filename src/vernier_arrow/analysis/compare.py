@@ -1,7 +1,8 @@
 """Whether one model is really better than another, and a gate for CI."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from functools import cache
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
@@ -11,18 +12,18 @@ from vernier_arrow.analysis.frames import crossed, slice_frame, to_table
 from vernier_arrow.analysis.gates import Gate, make_gate
 from vernier_arrow.analysis.inputs import StudySource
 from vernier_arrow.analysis.means import breakdowns, label_columns
-from vernier_arrow.analysis.sides import Contrast, Question, of_runs, of_studies
+from vernier_arrow.analysis.sides import ROLES, Contrast, Question, of_runs, of_studies
 from vernier_arrow.core.errors import GateError, UsageError, accepted, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Accept, Cross, DetectionsSource, Names, TableSource
 from vernier_arrow.core.text import as_list
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
-from vernier_arrow.stats.spread import simultaneous_tail, spread_of
+from vernier_arrow.stats.resampler import RESAMPLES, Resampler, Sampling
+from vernier_arrow.stats.spread import Draws, Spread, difference, simultaneous_tail
 
 Side: TypeAlias = StudySource | Result | DetectionsSource
-By: TypeAlias = Literal["corruption", "slice"]
+By: TypeAlias = Literal["corruption", "slice", "class"]
 
 
 def compare(
@@ -41,13 +42,13 @@ def compare(
     max_drop: float | None = None,
     gate: Names | None = None,
     accept: Accept | None = None,
-    resamples: int = 1000,
+    resamples: int = RESAMPLES,
     confidence: float = 0.95,
     seed: int = 0,
     cluster: str | None = None,
     progress: bool = False,
 ) -> pa.Table:
-    """The candidate less the base, with a paired bootstrap interval and a verdict.
+    """The candidate less the base, with a paired interval and a verdict.
 
     Compare two models of a study, `compare(study, base="a", candidate="b")`; two studies,
     `compare(old, new)`; two results; or two runs of detections, `compare(a, b, gt=truth)`.
@@ -57,13 +58,17 @@ def compare(
         base, candidate: Each side's model, by name or as "AXIS=VALUE,AXIS=VALUE".
         gt: For two runs of detections: their ground truth, or an `Evaluator`.
         metric: By default, `ap`.
-        by: Add rows for each "corruption", each image "slice", or both.
+        by: Add rows for each "corruption", each image "slice" or each "class".
         slices, cross: An image manifest and its joint axes, in place of a study's own.
-        over, allow_incomplete: As for `robustness`.
-        max_drop: Raise `GateError` if P or mPC falls by more, and its interval excludes zero.
-        gate: More for the gate to cover: "rpc", "corruption[=NAME]" or an image "AXIS[=VALUE]".
-        accept: Codes of findings that may pass, such as "kept" or "partial".
-        resamples, confidence, seed: Of the bootstrap.
+        over: Axes to average, such as "seed". The intervals then allow for the spread between
+            their values, which `base_sd` and `candidate_sd` show.
+        allow_incomplete: As for `robustness`.
+        max_drop: Raise `GateError` if P or mPC falls by more.
+        gate: More for the gate to cover: "rpc", "corruption[=NAME]", "class[=NAME]" or an image
+            "AXIS[=VALUE]".
+        accept: Codes of findings that may pass, such as "kept" or "inconclusive".
+        resamples, confidence, seed: How many random halves of the images to take, the level
+            of the intervals, and the seed of the halves.
         cluster: An image axis, such as the video, whose groups are resampled whole.
         progress: Show a bar on a terminal.
 
@@ -71,13 +76,13 @@ def compare(
         A row for each quantity, with `base`, `candidate`, `delta`, `low`, `high` and `verdict`.
 
     Example:
-        >>> table = va.compare("study", base="baseline", candidate="augmented", resamples=100)
+        >>> table = va.compare("study", base="baseline", candidate="augmented")
         >>> {row["quantity"]: row["verdict"] for row in table.to_pylist()}["mpc"]
         'candidate is better'
     """
     sampling, findings = Sampling(resamples, confidence, seed, cluster, progress), list[Finding]()
     guard = make_gate(max_drop, as_list(gate), allow_incomplete)
-    axes = breakdowns([*as_list(by), *(guard.breakdowns if guard else ())], ("corruption", "slice"))
+    axes = breakdowns([*as_list(by), *(guard.breakdowns if guard else ())], get_args(By))
     asked = Question(
         metric,
         axes,
@@ -97,36 +102,50 @@ def compare(
         raise UsageError("two runs have no models or corruptions. Give just the two runs.")
 
     if of_two_runs:
-        bootstrap, contrasts = of_runs(source, other, gt, asked, findings)
+        resampler, contrasts = of_runs(source, other, gt, asked, findings)
     else:
-        bootstrap, contrasts = of_studies(source, other, (base, candidate), asked, findings)
-    rows = _judged(contrasts, bootstrap, guard)
+        resampler, contrasts = of_studies(source, other, (base, candidate), asked, findings)
+    rows = _judged(contrasts, resampler, guard)
 
-    table = to_table("compare", rows, {"axes": label_columns(axes)}, **sampling.metadata)
+    spreads = {f"{role}_sd": f"{role}_sd" for role in ROLES if asked.over}
+    parts = {"axes": label_columns(axes), "seeds": spreads}
+    table = to_table("compare", rows, parts, **sampling.metadata, **_seed_counts(contrasts))
     warn(findings)
-    if guard and (failure := guard.failure(rows)):
+    if guard and (failure := guard.failure(rows, asked.accept)):
         raise GateError(failure).carrying(table=table)
     return table
 
 
-def _judged(contrasts: Sequence[Contrast], bootstrap: Bootstrap, gate: Gate | None) -> pl.DataFrame:
-    """A row for each contrast and image slice."""
+def _judged(contrasts: Sequence[Contrast], resampler: Resampler, gate: Gate | None) -> pl.DataFrame:
+    """A row for each contrast and cell."""
     labels = pl.DataFrame([c[:3] for c in contrasts], Contrast._fields[:3], orient="row")
-    n_images = np.concatenate([each.n_images for each in bootstrap.partitions])
-    rows = crossed(labels, slice_frame(bootstrap.slices, n_images=n_images))
-    base = np.hstack([contrast.base for contrast in contrasts])
-    candidate = np.hstack([contrast.candidate for contrast in contrasts])
-    spread = spread_of(candidate - base, np.tile(bootstrap.n_units, len(contrasts)))
-    tails = np.full(len(rows), bootstrap.sampling.tail)
+    rows = crossed(labels, slice_frame(resampler.cells, n_images=resampler.n_images))
+    for role in ROLES:
+        side: list[Draws] = [getattr(contrast, role) for contrast in contrasts]
+        rows = rows.with_columns(
+            pl.Series(role, np.concatenate([draws.estimate for draws in side])),
+            pl.Series(f"{role}_sd", np.concatenate([draws.seed_deviation for draws in side])),
+        )
+    n_units = cache(resampler.n_units)
+    spread = Spread.joined([difference(c.base, c.candidate, n_units(c.metric)) for c in contrasts])
+    tails = np.full(len(rows), resampler.sampling.tail)
     covered = gate.covered(rows).to_numpy() if gate else np.zeros(len(rows), bool)
     if gate and gate.extras:
-        tails[covered] = simultaneous_tail(spread.scores[:, covered], bootstrap.sampling.confidence)
+        n_intervals = np.count_nonzero(covered & ~np.isnan(spread.error))
+        tails[covered] = simultaneous_tail(int(n_intervals), resampler.sampling.confidence)
     low, high = spread.bounds(tails)
-    numbers = {"base": base[0], "candidate": candidate[0], "delta": spread.estimate}
-    rows = rows.with_columns(**numbers, low=low, high=high, covered=covered).fill_nan(None)
+    rows = rows.with_columns(delta=spread.estimate, low=low, high=high, covered=covered)
     outcome = pl.when("covered").then(gate.outcome if gate else pl.lit(None, pl.String))
-    rows = rows.with_columns(verdict=_verdict(), gate=outcome)
+    rows = rows.fill_nan(None).with_columns(verdict=_verdict(), gate=outcome)
     return rows.filter(pl.col("covered") | (pl.col("n_images") > 0))
+
+
+def _seed_counts(contrasts: Sequence[Contrast]) -> dict[str, str]:
+    """How many checkpoints each side's verdict rests on."""
+    return {
+        f"{role}_seeds": str(max(len(getattr(contrast, role).seeds) for contrast in contrasts))
+        for role in ROLES
+    }
 
 
 def _verdict() -> pl.Expr:

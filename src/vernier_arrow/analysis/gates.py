@@ -1,6 +1,6 @@
 """Which rows of a comparison a CI gate covers, and whether they pass."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +12,15 @@ from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import OVERALL, UNASSIGNED
 from vernier_arrow.core.text import listed, plain_name
+from vernier_arrow.stats.spread import FEWEST_UNITS
 
+INCONCLUSIVE = "inconclusive"
 _ALL_CORRUPTIONS, _IS_RPC = pl.col("corruption") == OVERALL, pl.col("quantity") == "rpc"
 
 
 @dataclass(frozen=True)
 class Gate:
-    """`extras` are "rpc", "corruption", "corruption=NAME", "AXIS" or "AXIS=VALUE"."""
+    """`extras` are "rpc", "corruption[=NAME]", "class[=NAME]" or an image "AXIS[=VALUE]"."""
 
     max_drop: float
     extras: Sequence[str]
@@ -26,7 +28,7 @@ class Gate:
     @property
     def breakdowns(self) -> list[str]:
         axes = {axis for axis, _ in map(_term, self.extras)} - {"rpc"}
-        return ["corruption" if axis == "corruption" else "slice" for axis in axes]
+        return [axis if axis in ("corruption", "class") else "slice" for axis in axes]
 
     def covered(self, rows: pl.DataFrame) -> pl.Series:
         """P and mPC overall, and the rows of each extra. One that names no row is an error."""
@@ -44,14 +46,26 @@ class Gate:
     @property
     def outcome(self) -> pl.Expr:
         delta, high = pl.col("delta"), pl.col("high")
-        undefined = pl.when(delta.is_null() | high.is_null()).then(pl.lit("undefined"))
-        failed = undefined.when((delta < -self.max_drop) & (high < 0)).then(pl.lit("fail"))
-        return failed.otherwise(pl.lit("pass"))
+        is_too_low = delta < -self.max_drop
+        cases = {
+            "undefined": delta.is_null(),
+            "fail": is_too_low & (high < 0),
+            INCONCLUSIVE: is_too_low | high.is_null(),
+        }
+        first = [pl.when(applies).then(pl.lit(word)) for word, applies in cases.items()]
+        return pl.coalesce(*first, pl.lit("pass"))
 
-    def failure(self, rows: pl.DataFrame) -> Finding | None:
-        reasons = "; ".join(map(_reason, rows.filter(pl.col("gate") != "pass").to_dicts()))
+    def failure(self, rows: pl.DataFrame, accept: Collection[str]) -> Finding | None:
+        passing = ["pass", INCONCLUSIVE] if INCONCLUSIVE in accept else ["pass"]
+        failed = rows.filter(~pl.col("gate").is_in(passing))
+        if failed.is_empty():
+            return None
+        reasons = "; ".join(map(_reason, failed.to_dicts()))
         fix, facts = "It allows a drop of {max_drop}.", {"max_drop": self.max_drop}
-        return Finding("gate", f"the gate failed: {reasons}.", fix, facts) if reasons else None
+        if set(failed["gate"]) != {INCONCLUSIVE}:
+            return Finding("gate", f"the gate failed: {reasons}.", fix, facts)
+        fix += " Add images or seeds or, to take the risk, pass {--accept:inconclusive}."
+        return Finding(INCONCLUSIVE, f"the gate is inconclusive: {reasons}.", fix, facts)
 
 
 def make_gate(max_drop: float | None, extras: list[str], allow_incomplete: bool) -> Gate | None:
@@ -95,5 +109,9 @@ def _reason(row: dict[str, Any]) -> str:
     quantity = {"p": "P of ", "mpc": "mPC of ", "rpc": "rPC of "}.get(row["quantity"], "")
     name = " at ".join([quantity + row["metric"], *_place(row)])
     if row["gate"] == "undefined":
-        return f"{name} is undefined or rests on a single image or cluster"
+        return f"{name} is undefined"
+    if row["low"] is None:
+        lack = f"fewer than {FEWEST_UNITS} images or clusters with objects"
+        lack += ", or a P of about zero" if row["quantity"] == "rpc" else ""
+        return f"{name} changed by {row['delta']:+.4f} and has no interval ({lack})"
     return f"{name} fell by {-row['delta']:.4f} (interval {row['low']:+.4f} to {row['high']:+.4f})"

@@ -1,8 +1,5 @@
 """Where a corruption hurts more than it does overall: classes and image slices, by evidence."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -11,23 +8,19 @@ import pyarrow.compute as pc
 from vernier_arrow.analysis.frames import slice_frame, to_table
 from vernier_arrow.analysis.grid import Grid, make_grid
 from vernier_arrow.analysis.inputs import StudySource, as_study
-from vernier_arrow.analysis.means import Means, weighted_sum
+from vernier_arrow.analysis.means import CELLS, Means
 from vernier_arrow.analysis.run_table import of_study
 from vernier_arrow.analysis.stored_findings import of_runs_in
-from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Names
-from vernier_arrow.core.metrics import AREAS
 from vernier_arrow.core.schemas import SCHEMAS
 from vernier_arrow.core.text import as_list, listed
-from vernier_arrow.evaluation.reductions import group_names
-from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
-from vernier_arrow.stats.spread import share, spread_of, t_quantile
+from vernier_arrow.stats.resampler import RESAMPLES, Resampler, Sampling
+from vernier_arrow.stats.shortfall import shortfall_of, stands_out
+from vernier_arrow.stats.spread import Draws
 
-CLASS_AXIS = "class"
 MIN_OBJECTS = 10
-_LEAST_VARIANCE = 0.05
 
 
 def hotspots(
@@ -37,7 +30,7 @@ def hotspots(
     metric: str | None = None,
     over: Names | None = None,
     min_objects: int = MIN_OBJECTS,
-    resamples: int = 200,
+    resamples: int = RESAMPLES,
     confidence: float = 0.95,
     seed: int = 0,
     cluster: str | None = None,
@@ -60,7 +53,7 @@ def hotspots(
         A row for each model and cell, by `rank`. `flagged` marks those that stand out.
 
     Example:
-        >>> first = va.hotspots("study", model="baseline", resamples=50).to_pylist()[0]
+        >>> first = va.hotspots("study", model="baseline").to_pylist()[0]
         >>> first["corruption"], first["value"], first["flagged"]
         ('fog', 'night', True)
     """
@@ -77,82 +70,38 @@ def hotspots(
         if missing := grid.missing(number, "p", "mpc"):
             problem = f"{name} lacks {listed(missing)}, so those cells are left out."
             findings.append(Finding("missing-runs", problem))
-    cells = ranked_cells(grid, Bootstrap.of_study(study, sampling, with_slices=True), min_objects)
+    cells = ranked_cells(grid, Resampler.of_study(study, sampling, CELLS), min_objects)
     warn(findings)
     return to_table("hotspots", cells, {"axes": grid.axis_columns}, **sampling.metadata)
 
 
-def ranked_cells(grid: Grid, bootstrap: Bootstrap, min_objects: int = MIN_OBJECTS) -> pl.DataFrame:
-    """A cell is flagged if its evidence stands out even among so many cells (Bonferroni)."""
-    means, cells = Means(grid, ["corruption"]), _cells(bootstrap, grid.metric)
-    sampling, undefined = bootstrap.sampling, np.full((2, len(cells)), np.nan)
-    no_rows = _measure(cells, 0, undefined, undefined, sampling).clear()  # if none is complete
-    measured = [no_rows, *(_measure(cells, *each, sampling) for each in _draws(means, bootstrap))]
+def ranked_cells(grid: Grid, resampler: Resampler, min_objects: int = MIN_OBJECTS) -> pl.DataFrame:
+    """Each model's cells under each corruption for which it has all its runs."""
+    means, sampling = Means(grid, ["corruption"]), resampler.sampling
+    counts = resampler.n_units(grid.metric), resampler.n_objects(grid.metric)
+    cells = slice_frame(resampler.cells, n_objects=counts[1])
+
+    def measured(row: int, clean: Draws, corrupted: Draws) -> pl.DataFrame:
+        found = shortfall_of(clean, corrupted, *counts, sampling.tail)
+        scores = {"clean": clean.estimate, "corrupted": corrupted.estimate, **found._asdict()}
+        own = cells.with_columns(**scores, overall_retained=found.retained[0])
+        is_complete = not np.isnan(clean.estimate[0] + corrupted.estimate[0])
+        return own.with_columns(row=pl.lit(row, pl.UInt32)).filter(is_complete)
+
+    nothing = Draws.mean_of([np.full((3, len(cells)), np.nan)])
+    frames = [measured(n, own["p"], own["mpc"]) for n, own in enumerate(means.drawn(resampler))]
+    rows = pl.concat(frames or [measured(0, nothing, nothing)])
     n_objects, evidence = pl.col("n_objects"), pl.col("evidence")
-    rows = pl.concat(measured).filter(n_objects > 0, n_objects < cells["n_objects"][0])
+    rows = rows.filter(n_objects > 0, n_objects < cells["n_objects"][0])
     rows = rows.join(means.rows, "row", maintain_order="left").fill_nan(None)
     rows = rows.with_columns(pl.when(n_objects >= min_objects).then(evidence))
     rows = rows.sort("model", -evidence, nulls_last=True, maintain_order=True)
-    n_ranked = rows.select(evidence.count().over("model").clip(1)).to_series().to_numpy()
-    needed = t_quantile((1 - sampling.confidence) / n_ranked, rows["n_units"].to_numpy() - 1)
+    tests = rows.select(evidence, "freedom", n_ranked=evidence.count().over("model"))
+    strength, freedom, n_ranked = tests.to_numpy().T
     return rows.with_columns(
         metric=pl.lit(grid.metric),
         rank=evidence.rank("ordinal", descending=True).over("model"),
-        flagged=(evidence > pl.Series(needed)).fill_null(False),
-    )
-
-
-def _cells(bootstrap: Bootstrap, metric: str) -> pl.DataFrame:
-    """The overall result, then each image slice, then each class."""
-    objects, classes = bootstrap.truth.objects, group_names(bootstrap.truth)
-    area = AREAS.index(bootstrap.truth.settings.select(metric)[0].area)
-    image = objects.image[(objects.counted >> area & 1).view(bool)]
-    in_slices = [np.bincount(p.part[image], minlength=len(p.values)) for p in bootstrap.partitions]
-    of_classes = bootstrap.units_with_objects(objects.group, objects.n_groups)
-    return slice_frame(
-        [*bootstrap.slices, *((CLASS_AXIS, name) for name in classes)],
-        n_objects=np.concatenate([*in_slices, objects.counts(area)]),
-        n_units=np.concatenate([bootstrap.n_units, of_classes]),
-    )
-
-
-def _draws(means: Means, bootstrap: Bootstrap) -> Iterator[tuple[int, Array, Array]]:
-    """Each complete row's clean and corrupted scores. Draws are summed as they come, not kept."""
-    terms = means.terms("p", "mpc").filter(pl.len().over("row") == 2)
-    terms = terms.join(means.rows.select("row", "model"), "row", maintain_order="left")
-    terms = terms.filter((pl.col("quantity") == "mpc") | pl.col("model").is_first_distinct())
-    draws = map(np.hstack, bootstrap.each(terms["run"].explode().to_list(), means.grid.metric))
-    for row, quantity, weights in terms.select("row", "quantity", "weight").iter_rows():
-        if quantity == "p":
-            clean = weighted_sum(weights, draws)
-        else:
-            yield row, clean, weighted_sum(weights, draws)
-    next(draws, None)
-
-
-def _measure(
-    cells: pl.DataFrame, row: int, clean: Array, corrupted: Array, sampling: Sampling
-) -> pl.DataFrame:
-    retained, n_units = share(corrupted, clean), cells["n_units"].to_numpy()
-    overall = retained[:, :1]
-    # A difference stays defined in a resample whose clean score is zero; a ratio does not.
-    shortfall = spread_of(share(overall * clean - corrupted, clean[0]), n_units)
-    own = spread_of(share(corrupted - retained[0] * clean, clean[0]), n_units)
-    # A cell that loses every object looks the same in each resample. Its error is still at least
-    # that of a share among so many objects.
-    variance = max(float(overall[0, 0] * (1 - overall[0, 0])), _LEAST_VARIANCE)
-    floor = np.sqrt(share(np.array(variance), cells["n_objects"].to_numpy()))
-    low, high = replace(own, error=np.maximum(own.error, floor)).bounds(sampling.tail)
-    least = np.minimum(shortfall.estimate, shortfall.corrected)
-    return cells.with_columns(
-        row=pl.lit(row, pl.UInt32),
-        clean=clean[0],
-        corrupted=corrupted[0],
-        retained=retained[0],
-        overall_retained=overall[0, 0],
-        low=np.maximum(retained[0] + low, 0),
-        high=retained[0] + high,
-        evidence=least / np.maximum(shortfall.error, floor),
+        flagged=stands_out(strength, freedom, n_ranked, sampling.confidence),
     )
 
 

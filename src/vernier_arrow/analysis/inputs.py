@@ -19,7 +19,7 @@ class ForeignResult(Protocol):
 StudySource: TypeAlias = Study | PathLike
 ResultSource: TypeAlias = Result | ForeignResult | TableSource
 ResultsSource: TypeAlias = ResultSource | Iterable[ResultSource] | Mapping[Any, ResultSource]
-Breakdown: TypeAlias = Literal["group", "corruption", "severity", "slice"]
+Breakdown: TypeAlias = Literal["group", "corruption", "severity", "slice", "class"]
 
 
 def as_study(source: Any) -> Study:

@@ -1,6 +1,6 @@
 """COCO-C's means as weights on runs, which serve exact scores and resampled ones alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import get_args
 
 import numpy as np
@@ -14,8 +14,10 @@ from vernier_arrow.core.corruptions import severity_order
 from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.inputs import Names
 from vernier_arrow.core.text import as_list, listed
-from vernier_arrow.stats.bootstrap import Bootstrap
-from vernier_arrow.stats.spread import share
+from vernier_arrow.stats.resampler import Resampler
+from vernier_arrow.stats.spread import Draws, ratio_of
+
+CELLS = ("slice", "class")  # the breakdowns of one run, as against those of the grid
 
 
 def breakdowns(by: Names | None, allowed: Sequence[str] = get_args(Breakdown)) -> list[str]:
@@ -28,7 +30,7 @@ def breakdowns(by: Names | None, allowed: Sequence[str] = get_args(Breakdown)) -
 
 def label_columns(by: Sequence[str]) -> dict[str, str]:
     """The columns that say which part of a breakdown a row is."""
-    return {name: name for own in by for name in (("axis", "value") if own == "slice" else (own,))}
+    return {name: name for own in by for name in (("axis", "value") if own in CELLS else (own,))}
 
 
 class Means:
@@ -41,7 +43,7 @@ class Means:
     """
 
     def __init__(self, grid: Grid, by: Sequence[str] = ()) -> None:
-        self.grid, by = grid, [name for name in by if name != "slice"]
+        self.grid, by = grid, [name for name in by if name not in CELLS]
         pairs = grid.pairs.filter(~IS_CLEAN)
         if by not in ([], ["severity"]):  # a row that names its corruptions holds none out
             pairs = pairs.with_columns(quantity=pl.lit("mpc"))
@@ -79,26 +81,28 @@ class Means:
         means = self.rows.join(found.join(cells, "cell").collect(), "row").sort("row", "cell")
         return means.with_columns(rpc=ratio(means["mpc"], means["p"]))
 
-    def terms(self, *quantities: str) -> pl.DataFrame:
-        """`row`, `quantity`, and lists of `run` and `weight`, for each mean that has no hole."""
-        own = self.weights.filter(pl.col("quantity").is_in(quantities))
-        own = own.filter(pl.col("run").null_count().over("row", "quantity") == 0)
-        return own.group_by("row", "quantity", maintain_order=True).agg("run", "weight")
+    def drawn(self, resampler: Resampler) -> Iterator[dict[str, Draws]]:
+        """Each row's P, mPC and rPC in the resampler's cells. One with a hole is NaN."""
+        metric, mean = self.grid.metric, ["row", "quantity"]
+        terms = self.weights.filter(pl.col("quantity").is_in(["p", "mpc"]))
+        terms = terms.filter(pl.col("run").null_count().over(mean) == 0)
+        runs = resampler.of_runs(terms["run"].to_list(), metric)
+        terms = terms.with_columns(pl.col("weight") * pl.col("replica").n_unique().over(mean))
+        seeds = terms.group_by(*mean, "replica").agg("run", "weight").sort("replica")
+        seeds_of = seeds.select(*mean, "run", "weight").rows_by_key(mean)
+        hole = np.full((1 + 2 * resampler.sampling.n_splits, len(resampler.cells)), np.nan)
 
-    def drawn(self, bootstrap: Bootstrap) -> dict[str, Array]:
-        """P, mPC and rPC, each as (1 + resamples, rows, slices)."""
-        terms, exact = self.terms("p", "mpc"), self.exact()
-        runs = terms["run"].explode().unique(maintain_order=True).to_list()
-        draws = bootstrap.of_runs(runs, self.grid.metric)
-        shape = len(bootstrap.weights), len(self.rows), len(bootstrap.slices)
-        means = {quantity: np.full(shape, np.nan) for quantity in ("p", "mpc")}
-        for row, quantity, own, weights in terms.iter_rows():
-            means[quantity][:, row] = weighted_sum(weights, map(draws.__getitem__, own))
-        for quantity, values in means.items():
-            values[0, :, 0] = exact[quantity].to_numpy()  # the same to the last bit as elsewhere
-        return means | {"rpc": share(means["mpc"], means["p"])}
+        def draws_of(row: int, quantity: str, exact: float | None) -> Draws:
+            own = seeds_of.get((row, quantity), ())
+            draws = Draws.mean_of([_weighted_sum(runs, *seed) for seed in own] or [hole])
+            draws.values[0, 0] = np.nan if exact is None else exact  # to the last bit as elsewhere
+            return draws
+
+        n_units, tail = resampler.n_units(metric), resampler.sampling.tail
+        for row, p, mpc in self.exact().select("row", "p", "mpc").iter_rows():
+            clean, corrupted = draws_of(row, "p", p), draws_of(row, "mpc", mpc)
+            yield {"p": clean, "mpc": corrupted, "rpc": ratio_of(corrupted, clean, n_units, tail)}
 
 
-def weighted_sum(weights: Sequence[float], draws: Iterator[Array]) -> Array:
-    """Takes only as many draws as there are weights, and holds one at a time."""
-    return np.asarray(sum(weight * next(draws) for weight in weights))
+def _weighted_sum(runs: Mapping[str, Array], names: list[str], weights: list[float]) -> Array:
+    return np.asarray(sum(w * runs[name] for name, w in zip(names, weights, strict=True)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -15,15 +16,16 @@ from vernier_arrow.analysis.inputs import (
     as_study,
     names_a_study,
 )
-from vernier_arrow.analysis.means import Means, breakdowns, label_columns
-from vernier_arrow.analysis.run_table import IS_OVERALL, RunTable, read_run_table
+from vernier_arrow.analysis.means import CELLS, Means, breakdowns, label_columns
+from vernier_arrow.analysis.run_table import IS_OVERALL, RunTable, read_run_table, with_classes
 from vernier_arrow.core.corruptions import SEVERITIES
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Names, TableSource
 from vernier_arrow.core.schemas import SCHEMAS
 from vernier_arrow.core.text import as_list, counted, listed
-from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
+from vernier_arrow.stats.resampler import RESAMPLES, Resampler, Sampling
+from vernier_arrow.stats.spread import spread_of
 
 _BOUNDS = [f"{name}_{side}" for name in ("p", "mpc", "rpc") for side in ("low", "high")]
 
@@ -37,7 +39,7 @@ def robustness(
     over: Names | None = None,
     allow_incomplete: bool = False,
     intervals: bool = False,
-    resamples: int = 1000,
+    resamples: int = RESAMPLES,
     confidence: float = 0.95,
     seed: int = 0,
     cluster: str | None = None,
@@ -49,10 +51,10 @@ def robustness(
         source: A study, a table with a row per run, or results together with `manifest`.
         manifest: The axes of each result, `corruption` and `severity` among them.
         metric: By default, `ap`.
-        by: Break down by any of "corruption", "group", "severity" and "slice".
+        by: Break down by any of "corruption", "group", "severity", "slice" and "class".
         over: Axes to average, such as "seed". Every other axis splits the table.
         allow_incomplete: Restrict every model to the runs that all have, where some are missing.
-        intervals: Add bootstrap intervals. This needs a study.
+        intervals: Add intervals. This needs a study.
         resamples, confidence, seed, cluster, progress: As for `compare`.
 
     Returns:
@@ -63,17 +65,26 @@ def robustness(
         >>> {row["model"]: round(row["rpc"], 2) for row in table}["augmented"]
         0.75
     """
-    findings, axes, bootstrap = list[Finding](), breakdowns(by), None
+    findings, axes, resampler = list[Finding](), breakdowns(by), None
     if cluster is not None and not intervals:
         raise UsageError("clusters are for resampling.", "Add {--intervals:True}.")
+    if "class" in axes and not names_a_study(source):
+        raise UsageError("only a study has its runs' classes. Make one: `sweep`.")
+    source = as_study(source) if names_a_study(source) else source
     if intervals:
         if not names_a_study(source):
             raise UsageError("intervals resample images, so they need a study. Make one: `sweep`.")
         sampling = Sampling(resamples, confidence, seed, cluster, progress)
-        source = as_study(source)
-        bootstrap = Bootstrap.of_study(source, sampling, with_slices="slice" in axes)
+        resampler = Resampler.of_study(as_study(source), sampling, axes)
     runs = read_run_table(source, manifest, as_list(metric), "slice" in axes, findings)
-    table = robustness_table(runs, axes, as_list(over), allow_incomplete, findings, bootstrap)
+    if "slice" in axes and runs.frame.filter(~IS_OVERALL).is_empty():
+        raise InputError(
+            "the runs have no image slices.",
+            "Give a study an image manifest as {--slices}, or each evaluation one as {--manifest}.",
+        )
+    if "class" in axes:
+        runs = with_classes(runs, as_study(source), "slice" in axes)
+    table = robustness_table(runs, axes, as_list(over), allow_incomplete, findings, resampler)
     warn(findings)
     return table
 
@@ -84,13 +95,8 @@ def robustness_table(
     over: Sequence[str],
     allow_incomplete: bool,
     findings: list[Finding],
-    bootstrap: Bootstrap | None = None,
+    resampler: Resampler | None = None,
 ) -> pa.Table:
-    if "slice" in by and runs.frame.filter(~IS_OVERALL).is_empty():
-        raise InputError(
-            "the runs have no image slices.",
-            "Give a study an image manifest as {--slices}, or each evaluation one as {--manifest}.",
-        )
     frames, labels = [], label_columns(by)
     for metric in runs.metrics:
         grid = make_grid(runs, metric, over, findings)
@@ -99,16 +105,16 @@ def robustness_table(
             raise InputError(f"{runs.source}: an axis cannot be named {listed(clash)}. Rename it.")
         findings += grid_findings(grid)
         means = Means(grid, by)
-        rows = means.exact(runs.scores(metric, "slice" in by))
+        rows = means.exact(runs.scores(metric, any(own in CELLS for own in by)))
         rows = rows.join(_counts(means), "row", maintain_order="left")
-        if bootstrap:
-            bounds = _intervals(means, bootstrap)
+        if resampler:
+            bounds = _intervals(means, resampler)
             rows = rows.join(bounds, ["row", "axis", "value"], "left", maintain_order="left")
         frames.append(rows.with_columns(metric=pl.lit(metric), comparable=grid.comparable))
     has_value = pl.col("p").is_not_null() | pl.col("mpc").is_not_null()
     rows = pl.concat(frames).filter(IS_OVERALL | has_value)
-    parts = {"axes": grid.axis_columns | labels, "intervals": {b: b for b in _BOUNDS if bootstrap}}
-    metadata = bootstrap.sampling.metadata if bootstrap else {}
+    parts = {"axes": grid.axis_columns | labels, "intervals": {b: b for b in _BOUNDS if resampler}}
+    metadata = resampler.sampling.metadata if resampler else {}
     return to_table("robustness", rows, parts, **metadata)
 
 
@@ -119,10 +125,16 @@ def _counts(means: Means) -> pl.DataFrame:
     return terms.group_by("row").agg(n_corruptions=names, n_severities=levels)
 
 
-def _intervals(means: Means, bootstrap: Bootstrap) -> pl.DataFrame:
-    cells = crossed(means.rows.select("row"), slice_frame(bootstrap.slices))
-    ends = (end for draws in means.drawn(bootstrap).values() for end in bootstrap.interval(draws))
-    return cells.with_columns(pl.Series(n, e.ravel()) for n, e in zip(_BOUNDS, ends, strict=True))
+def _intervals(means: Means, resampler: Resampler) -> pl.DataFrame:
+    cells = crossed(means.rows.select("row"), slice_frame(resampler.cells))
+    n_units, tail = resampler.n_units(means.grid.metric), resampler.sampling.tail
+    bounds = [
+        np.column_stack(
+            [end for own in row.values() for end in spread_of(own, n_units).bounds(tail)]
+        )
+        for row in means.drawn(resampler)
+    ]
+    return cells.hstack(pl.DataFrame(np.reshape(bounds, (-1, len(_BOUNDS))), _BOUNDS, orient="row"))
 
 
 def grid_findings(grid: Grid) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """The run table: every source of results as one frame, and the checks that all of them get."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -22,6 +22,7 @@ from vernier_arrow.readers.results.metric_columns import MetricColumns
 from vernier_arrow.readers.results.run_lists import RunList, join_manifest, list_table
 from vernier_arrow.readers.results.run_results import Conditions
 from vernier_arrow.readers.tabular.sources import open_records
+from vernier_arrow.stats.resampler import CLASS_AXIS, class_names
 from vernier_arrow.study.reader import Study
 
 # Users' names get a prefix, so that none collides with ours or is read by polars as a pattern.
@@ -78,6 +79,19 @@ def read_run_table(
 def of_study(study: Study, metrics: list[str]) -> RunTable:
     found = {name: run.findings for name, run in study.stored_runs.items()}
     return of_stored(str(study.path), study.runs, study.slices, study.settings, metrics, found)
+
+
+def with_classes(runs: RunTable, study: Study, keep_slices: bool) -> RunTable:
+    """With a row for each run and class, over all images, as if classes were an axis's slices."""
+    table, names = study.per_class, class_names(study.truth)
+    columns = {metric_column(name): table[name] for name in runs.metrics}
+    rows = pl.DataFrame({"run": table["run"], "axis": table["axis"], **columns}).filter(IS_OVERALL)
+    value = pl.lit(pl.Series(names)).gather(pl.row_index() % len(names))
+    rows = rows.with_columns(axis=pl.lit(CLASS_AXIS), value=value)
+    frame = pl.concat([runs.frame.filter(IS_OVERALL | keep_slices), rows], how="diagonal")
+    if frame.select("run", "axis", "value").is_duplicated().any():
+        raise InputError(f"an image axis is named {CLASS_AXIS!r}. Ask for its slices separately.")
+    return replace(runs, frame=frame)
 
 
 def of_stored(

@@ -18,19 +18,19 @@ from vernier_arrow.analysis.stored_findings import (
     refuse_verdict,
     why_missing,
 )
-from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding, once_per_code
 from vernier_arrow.core.inputs import Accept, Cross, Names
 from vernier_arrow.core.schemas import OVERALL
-from vernier_arrow.core.text import listed
+from vernier_arrow.core.text import listed, plain_name
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
+from vernier_arrow.stats.resampler import CLASS_AXIS, Resampler, Sampling
+from vernier_arrow.stats.spread import Draws
 from vernier_arrow.study.reader import Study
 from vernier_arrow.study.truth_tables import fingerprint
 
-_ROLES = ("base", "candidate")
+ROLES = ("base", "candidate")
 
 
 @dataclass(frozen=True)
@@ -47,25 +47,28 @@ class Question:
     accept: frozenset[str]
     is_gated: bool
 
-    def bootstrap(self, side: Result | Study, load: Any, partitions: Sequence[Any]) -> Bootstrap:
+    def resampler(self, side: Result | Study, load: Any, partitions: Sequence[Any]) -> Resampler:
         if "slice" in self.by and not partitions:
             raise InputError("there are no image slices.", "Pass an image manifest as {--slices}.")
-        return Bootstrap(side.truth, load, partitions, self.sampling, "slice" in self.by)
+        # A gate on an image axis that is named "class" must not cover the classes instead.
+        is_axis = "class" in self.by and any(plain_name(p.axis) == CLASS_AXIS for p in partitions)
+        by = [*self.by, "slice"] if is_axis and self.is_gated else self.by
+        return Resampler(side.truth, load, partitions, self.sampling, by)
 
 
 class Contrast(NamedTuple):
-    """One quantity on both sides, each as (1 + resamples, slices)."""
+    """One quantity on both sides, in each of the resampler's cells."""
 
     corruption: str
     quantity: str
     metric: str
-    base: Array
-    candidate: Array
+    base: Draws
+    candidate: Draws
 
 
 def of_runs(
     base: Any, other: Any, gt: Any, question: Question, findings: list[Finding]
-) -> tuple[Bootstrap, list[Contrast]]:
+) -> tuple[Resampler, list[Contrast]]:
     n_results = isinstance(base, Result) + isinstance(other, Result)
     if n_results == 1:
         raise UsageError("give two results, or two runs of detections with their ground truth.")
@@ -82,18 +85,18 @@ def of_runs(
         )
     is_same = base.truth is other.truth or fingerprint(base.truth) == fingerprint(other.truth)
     _check_same_footing(base, other, is_same)
-    sides, contrasts = dict(zip(_ROLES, (base, other), strict=True)), []
+    sides, contrasts = dict(zip(ROLES, (base, other), strict=True)), []
     if question.is_gated:
         refuse_verdict(
-            [f for role in _ROLES for f in objections(role, sides[role].findings, question.accept)]
+            [f for role in ROLES for f in objections(role, sides[role].findings, question.accept)]
         )
-    bootstrap = question.bootstrap(base, lambda role: sides[role].matches, base.partitions)
+    resampler = question.resampler(base, lambda role: sides[role].matches, base.partitions)
     for name in (each.name for each in base.settings.select(question.metrics)):
-        draws = bootstrap.of_runs(_ROLES, name)
+        draws = resampler.of_runs(ROLES, name)
         for role, side in sides.items():
             draws[role][0, 0] = np.nan if side.stats[name] is None else side.stats[name]
-        contrasts.append(Contrast(OVERALL, name, name, *draws.values()))
-    return bootstrap, contrasts
+        contrasts.append(Contrast(OVERALL, name, name, *(Draws.mean_of([draws[r]]) for r in ROLES)))
+    return resampler, contrasts
 
 
 def _check_same_footing(base: Result | Study, other: Result | Study, is_same_truth: bool) -> None:
@@ -107,7 +110,7 @@ def _check_same_footing(base: Result | Study, other: Result | Study, is_same_tru
 
 def of_studies(
     source: Any, other: Any, models: tuple[Any, Any], question: Question, findings: list[Finding]
-) -> tuple[Bootstrap, list[Contrast]]:
+) -> tuple[Resampler, list[Contrast]]:
     """Two models, of one study if `other` is None."""
     first = _study(source, question.slices, question.cross).accepting(question.accept)
     second = first if other is None else _study(other, None, None).accepting(question.accept)
@@ -115,8 +118,8 @@ def of_studies(
         raise _needs_two_models()
     prints = first.header.truth_fingerprint, second.header.truth_fingerprint
     _check_same_footing(first, second, prints[0] == prints[1])
-    ours = question.bootstrap(first, first.matches, first.partitions or second.partitions)
-    bootstraps, contrasts = (ours, ours.for_other_runs(second.matches)), list[Contrast]()
+    ours = question.resampler(first, first.matches, first.partitions or second.partitions)
+    resamplers, contrasts = (ours, ours.for_other_runs(second.matches)), list[Contrast]()
     for metric in (each.name for each in first.settings.select(question.metrics)):
         tables = (of_study(study, [metric]) for study in (first, second))
         base, candidate = (make_grid(table, metric, question.over, findings) for table in tables)
@@ -125,7 +128,7 @@ def of_studies(
             raise _needs_two_models()
         complete = _on_one_grid((first, second), grids, question, findings)
         _audit((first, second), complete, question, findings)
-        contrasts += _contrasts(complete, bootstraps, question.by)
+        contrasts += _contrasts(complete, resamplers, question.by)
     return ours, contrasts
 
 
@@ -159,7 +162,7 @@ def _on_one_grid(
     grids = [replace(grid, pairs=pairs) for grid in grids]
     if question.allow_incomplete:
         grids = [grids[0].shared_with(grids[1], findings), grids[1].shared_with(grids[0], [])]
-    for role, study, grid in zip(_ROLES, studies, grids, strict=True):
+    for role, study, grid in zip(ROLES, studies, grids, strict=True):
         model, name, *_ = grid.models.row(0)
         reasons = why_missing(role, study, grid.run_names)
         is_defined = grid.table.scores(grid.metric)["score"].count() > 0
@@ -179,7 +182,7 @@ def _audit(
 ) -> None:
     """Warn of what is known against either side's runs. A gate refuses some of it."""
     refused, of_runs = list[Finding](), list[Finding]()
-    for role, study, grid in zip(_ROLES, studies, grids, strict=True):
+    for role, study, grid in zip(ROLES, studies, grids, strict=True):
         known, general = study.findings_of(grid.run_names), of_whole_study(study)
         refused += objections(role, known, question.accept)
         findings += general
@@ -198,12 +201,11 @@ def _audit(
 
 
 def _contrasts(
-    grids: list[Grid], bootstraps: Sequence[Bootstrap], by: list[str]
+    grids: list[Grid], resamplers: Sequence[Resampler], by: list[str]
 ) -> Iterator[Contrast]:
     for parts in ([], ["corruption"]) if "corruption" in by else ([],):
         means = [Means(grid, parts) for grid in grids]
-        base, candidate = map(Means.drawn, means, bootstraps)
-        for row, name in enumerate(means[0].rows["corruption"] if parts else [OVERALL]):
+        names = means[0].rows["corruption"] if parts else [OVERALL]
+        for name, base, candidate in zip(names, *map(Means.drawn, means, resamplers), strict=True):
             for quantity in ("mpc", "rpc") if parts else ("p", "mpc", "rpc"):
-                draws = base[quantity][:, row], candidate[quantity][:, row]
-                yield Contrast(name, quantity, grids[0].metric, *draws)
+                yield Contrast(name, quantity, grids[0].metric, base[quantity], candidate[quantity])

@@ -23,10 +23,12 @@ from vernier_arrow.core.errors import GateError, InputWarning, UsageError
 @shared.option("--candidate MODEL", "The model to judge, named likewise.", callback=shared.noted)
 @shared.option("--gt FILE", "The ground truth, if two detection files are compared.")
 @shared.metric
-@shared.repeatable("--by corruption|slice", "Add rows for each corruption or image slice.")
-@shared.option("--max-drop X", "Exit 3 on a clear drop of more than X.", type=float)
-@shared.repeatable("--gate rpc|corruption[=NAME]|AXIS[=VALUE]", "Gate this too, besides P and mPC.")
-@shared.accept("copied", "kept", "partial", "stale", "unequal-seeds", "unfinished")
+@shared.repeatable("--by corruption|slice|class", "Add rows for each of these.")
+@shared.option("--max-drop X", "Exit 3 on a drop of more than X.", type=float)
+@shared.repeatable(
+    "--gate rpc|corruption[=NAME]|class[=NAME]|AXIS[=VALUE]", "Gate this too, besides P and mPC."
+)
+@shared.accept("copied", "inconclusive", "kept", "partial", "stale", "unequal-seeds", "unfinished")
 @resampling.options()
 @shared.grid
 @shared.slices
@@ -34,7 +36,7 @@ from vernier_arrow.core.errors import GateError, InputWarning, UsageError
 @shared.reading
 @shared.output
 def compare(**options: Any) -> None:
-    """Whether a candidate really differs from a base, by a paired bootstrap over images.
+    """Whether a candidate really differs from a base, with paired intervals.
 
     SOURCE is a study with --base and --candidate. Or it is the base and OTHER the candidate:
     two studies, or two detection files with --gt.

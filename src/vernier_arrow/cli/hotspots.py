@@ -28,7 +28,7 @@ _SHOWN = 10
 @shared.option("--severity N", "With --lost: only this severity.")
 @shared.over
 @shared.slices
-@resampling.options(resamples=200)
+@resampling.options()
 @shared.output
 def hotspots(study: str, lost: str | None, top: int | None, **options: Any) -> None:
     """The classes and image slices that each corruption hurts most, ranked by evidence.

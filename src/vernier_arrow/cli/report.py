@@ -17,13 +17,13 @@ from vernier_arrow.storage.paths import locate
 @shared.option("--metric NAME", "The metric to report on. Default: ap.")
 @shared.grid
 @shared.slices
-@resampling.options(resamples=200)
+@resampling.options()
 @shared.quiet
 def report(source: str, out: str, quiet: bool, **options: Any) -> None:
     """One HTML file that works offline.
 
     SOURCE is a study, a table with a row per run, an aggregate, or one result.
-    --resamples 0 leaves out what needs the bootstrap.
+    --resamples 0 leaves out the sections that need intervals.
     """
     refuse_inputs([locate(out)])
     slicing = shared.take(options, ("slices", "cross"))

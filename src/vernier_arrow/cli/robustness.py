@@ -18,10 +18,10 @@ from vernier_arrow.core.errors import UsageError
 @click.argument("source", nargs=-1, required=True)
 @shared.option("--manifest FILE", "With result documents: a key and axes for each.")
 @shared.metric
-@shared.repeatable("--by corruption|group|severity|slice", "Break the table down by this.")
+@shared.repeatable("--by corruption|group|severity|slice|class", "Break the table down by this.")
 @shared.grid
 @shared.slices
-@shared.option("--intervals", "Add bootstrap intervals. Needs a study.")
+@shared.option("--intervals", "Add intervals. Needs a study.")
 @resampling.options()
 @shared.output
 def robustness(source: tuple[str, ...], **options: Any) -> None:

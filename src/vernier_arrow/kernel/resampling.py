@@ -1,13 +1,17 @@
-"""A metric of every class under many integer weightings of the images, without matching again.
+"""A metric of every class on many halves of the images, without matching again.
 
-An image of weight two counts as if it, its objects and its detections were there twice.
+A split gives each image a weight of 0 or 1, and its other half the opposite. So every count is a
+count of bits, and only one half of each split is counted: the other has the rest. Arrays have a
+last axis of *draws*: all the images, each split's first half, then each split's other half.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from math import isqrt
 
 import numpy as np
 
-from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges, reduce_lists, stable_order
+from vernier_arrow.core.arrays import Array, blocks, offsets_of, owners, ranges, stable_order
 from vernier_arrow.core.metrics import AREAS, RECALL_POINTS, Metric
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.kernel.curves import (
@@ -20,100 +24,187 @@ from vernier_arrow.kernel.curves import (
 from vernier_arrow.kernel.matches import Tally
 from vernier_arrow.kernel.objects import Objects
 
-_ELEMENTS_PER_BATCH = 1 << 17
-_BALANCED_BLOCK = 100
+_SPLITS_PER_BATCH = 63
+_ELEMENTS_PER_BLOCK = 1 << 16
+_BITS = np.left_shift(1, np.arange(8)).astype(np.uint8)[:, None]
 
 
 @dataclass(frozen=True)
-class _Sums:
-    """Sums of image weights over stretches of one list of images.
+class Splits:
+    """Some splits of the images, as a bit for each image: set for all, then for each first half."""
 
-    The stretches form lists of `lengths`; those of a list share their start.
-    """
+    planes: Array  # (bytes, images)
+    n_bits: int
 
-    image: Array
-    starts: Array
-    stops: Array
-    lengths: Array
-    sign: Array | None = None
+    @classmethod
+    def batches(cls, first_halves: Array) -> Iterator["Splits"]:
+        """From (splits, images) flags. Memory grows with the size of a batch."""
+        for start in range(0, len(first_halves), _SPLITS_PER_BATCH):
+            own = first_halves[start : start + _SPLITS_PER_BATCH]
+            flags = np.vstack([np.ones_like(own[:1]), own])
+            yield cls(np.packbits(flags, axis=0, bitorder="little"), len(flags))
 
-    def of(self, weights: Array) -> Array:
-        running = np.empty((len(weights), len(self.image) + 1), np.int32)
-        running[:, 0], terms = 0, running[:, 1:]
-        weights.take(self.image, axis=1, out=terms, mode="clip")
-        if self.sign is not None:
-            terms *= self.sign
-        np.cumsum(terms, axis=1, out=terms)
-        sums = running.take(self.stops, axis=1, mode="clip")
-        sums -= np.repeat(running.take(self.starts, axis=1), self.lengths, axis=1)
-        return sums
+    def counter(self, image: Array) -> "Counter":
+        """For a list of rows, given the image of each."""
+        words = np.zeros((8 * len(self.planes), len(image) // 64 + 1), "<u8")
+        for number, plane in enumerate(self.planes):
+            packed = np.packbits(plane.take(image) & _BITS, axis=1, bitorder="little")
+            words.view(np.uint8)[8 * number : 8 * number + 8, : packed.shape[1]] = packed
+        words = words[: self.n_bits]
+        return Counter(words.T.copy(), offsets_of(np.bitwise_count(words)).T.astype(np.int32, "C"))
 
-
-def _totals(image: Array, offsets: Array) -> _Sums:
-    return _Sums(image, offsets[:-1], offsets[1:], np.ones(len(offsets) - 1, np.int64))
+    def totals(self, image: Array, offsets: Array) -> Array:
+        """(lists, draws): how many rows of each list are in each draw."""
+        return both_halves(np.diff(self.counter(image).before(offsets), axis=0))
 
 
 @dataclass(frozen=True)
-class _Peaks:
-    """The true positives that a false positive follows, or that end their curve.
+class Counter:
+    words: Array  # (rows / 64, bits)
+    running: Array  # the count before each word
 
-    Whatever the weights, precision only rises between two false positives, so only these count.
-    """
-
-    offsets: Array
-    group: Array
-    true_positives: _Sums
-    in_range: _Sums
-    corrections: _Sums
-
-    def average_precision(self, weights: Array, n_objects: Array) -> Array:
-        true_positives = self.true_positives.of(weights).astype(np.float64)
-        judged = self.in_range.of(weights)
-        if len(self.corrections.image):
-            judged += self.corrections.of(weights)
-        envelope = best_from_here_on(true_positives / (judged + EPSILON), np.diff(self.offsets))
-        reached = points_reached(true_positives / n_objects.take(self.group, axis=1))
-        gained = np.diff(reached, axis=1, prepend=0)
-        firsts = self.offsets[:-1][np.diff(self.offsets) > 0]
-        gained[:, firsts] = reached[:, firsts]
-        return reduce_lists(np.add, envelope * gained, self.offsets, 0.0) / len(RECALL_POINTS)
+    def before(self, positions: Array) -> Array:
+        """(..., bits): how many rows before each position have each bit."""
+        words = self.words.take(positions >> 6, axis=0)
+        words &= ((np.uint64(1) << (positions & 63).astype(np.uint64)) - np.uint64(1))[..., None]
+        counts: Array = self.running.take(positions >> 6, axis=0)
+        counts += np.bitwise_count(words)
+        return counts
 
 
-def _find_peaks(events: Events, image: Array, group_offsets: Array) -> _Peaks:
+def both_halves(counts: Array) -> Array:
+    """From (..., bits) to (..., draws)."""
+    others = counts[..., :1] - counts
+    return np.concatenate([counts, others[..., 1:]], axis=-1, dtype=np.float64)
+
+
+# From some splits and (groups, draws) numbers of objects, to (thresholds × groups, draws) values.
+Measure = Callable[[Splits, Array], Array]
+
+
+def _recall(events: Events, image: Array, _: Array, metric: Metric) -> Measure:
+    found = np.flatnonzero(events.found & (events.rank < metric.max_dets))
+    found_image = image[events.position[found % max(len(events.position), 1)]]
+    offsets, n_thresholds = np.searchsorted(found, events.curve_offsets), len(events.found)
+
+    def measure(splits: Splits, n_objects: Array) -> Array:
+        recall: Array = splits.totals(found_image, offsets) / np.tile(n_objects, (n_thresholds, 1))
+        return recall
+
+    return measure
+
+
+def _average_precision(events: Events, image: Array, group_offsets: Array, _: Metric) -> Measure:
     n_events, n_groups = max(len(events.position), 1), len(group_offsets) - 1
     found, corrected = np.flatnonzero(events.found), np.flatnonzero(events.correction)
-    sign = events.correction.ravel()[corrected]
-    found_offsets = np.searchsorted(found, events.curve_offsets)
-    row = events.position[found % n_events]
+    event, sign = found % n_events, events.correction.ravel()[corrected]
+    event_image, in_range_image = image[events.position], image[events.in_range]
     n_in_range = offsets_of(events.in_range)
+    depth = n_in_range[events.position + 1]
+
+    # For each true positive and each curve's start: how many finds and corrections precede it.
     n_corrected = np.searchsorted(corrected, found, side="right")
+    first_found = np.searchsorted(found, events.curve_offsets)
+    first_corrected = np.searchsorted(corrected, events.curve_offsets[:-1])
+    false_positives = depth[event] + offsets_of(sign)[n_corrected] - np.arange(len(found))
+    peaks = _peaks(false_positives, first_found)
 
-    false_positives = n_in_range[row + 1] + offsets_of(sign)[n_corrected] - np.arange(len(found))
-    is_peak = np.ones(len(found), bool)
+    def measure(splits: Splits, n_objects: Array) -> Array:
+        finds, in_range = splits.counter(event_image[event]), splits.counter(in_range_image)
+        corrections = _signed_counts(splits, event_image[corrected % n_events], sign)
+        found_before, up_to_event = finds.before(first_found), in_range.before(depth)
+        judged_before = np.tile(
+            in_range.before(n_in_range[group_offsets[:-1]]), (len(events.found), 1)
+        )
+        judged_before += corrections[first_corrected]
+
+        values = np.zeros((len(judged_before), n_objects.shape[1]))
+        for chunks in _chunked(peaks, first_found, n_objects.shape[1]):
+            true_positives = finds.before(chunks.peaks + 1)
+            true_positives -= found_before[chunks.curve]
+            judged = up_to_event.take(event[chunks.peaks], axis=0)
+            judged += corrections.take(n_corrected[chunks.peaks], axis=0)
+            judged -= judged_before[chunks.curve]
+            counts = both_halves(true_positives), both_halves(judged)
+            area = _area_under(chunks, *counts, n_objects[chunks.curve % n_groups])
+            values[chunks.curve[chunks.firsts]] = area
+        return values
+
+    return measure
+
+
+def _peaks(false_positives: Array, offsets: Array) -> Array:
+    """The true positives that a false positive follows, or that end their curve.
+
+    In any draw, precision only rises between two false positives, so only these count.
+    """
+    is_peak = np.ones(len(false_positives), bool)
     is_peak[:-1] = false_positives[1:] != false_positives[:-1]
-    is_peak[found_offsets[1:][np.diff(found_offsets) > 0] - 1] = True
-    peaks = np.flatnonzero(is_peak)
-    offsets = np.searchsorted(peaks, found_offsets)
-    lengths = np.diff(offsets)
-    group = owners(lengths) % n_groups
+    is_peak[offsets[1:][np.diff(offsets) > 0] - 1] = True
+    return np.flatnonzero(is_peak)
 
-    # Detections below a group's last true positive change nothing.
-    first, reach = n_in_range[group_offsets[:-1]], np.zeros(n_groups, np.int64)
-    depth = n_in_range[row[peaks] + 1] - first[group]
-    np.maximum.at(reach, group, depth)
-    starts = offsets_of(reach)[:-1]
-    listed = image[events.in_range][ranges(first, reach)]
-    in_range = _Sums(listed, np.tile(starts, len(events.found)), starts[group] + depth, lengths)
 
-    corrections = _Sums(
-        image[events.position[corrected % n_events]],
-        np.searchsorted(corrected, events.curve_offsets[:-1]),
-        n_corrected[peaks],
-        lengths,
-        sign.astype(np.int32),
+def _signed_counts(splits: Splits, image: Array, sign: Array) -> Array:
+    """(1 + rows, bits) running sums of +1 and -1."""
+    plus, minus = (
+        splits.counter(image[own]).before(offsets_of(own)) for own in (sign > 0, sign < 0)
     )
-    true_positives = _Sums(image[row], found_offsets[:-1], peaks + 1, lengths)
-    return _Peaks(offsets, group, true_positives, in_range, corrections)
+    counts: Array = plus - minus
+    return counts
+
+
+@dataclass(frozen=True)
+class _Chunks:
+    """Some curves' peaks, cut into chunks of one length. A curve's last peak fills its last chunk.
+
+    numpy's running maximum is slow. This way most of it is done for all chunks at once.
+    """
+
+    peaks: Array  # (length, chunks)
+    curve: Array  # (chunks,)
+    firsts: Array  # the first chunk of each curve
+    n_chunks: Array  # of each curve
+
+
+def _chunked(peaks: Array, found_offsets: Array, n_draws: int) -> Iterator[_Chunks]:
+    """The curves that have peaks, in blocks that fit the processor's cache."""
+    offsets = np.searchsorted(peaks, found_offsets)
+    n_peaks = np.diff(offsets)
+    by_size = stable_order(n_peaks)[np.count_nonzero(n_peaks == 0) :]
+    for block in blocks(n_peaks[by_size], _ELEMENTS_PER_BLOCK // n_draws):
+        curves = by_size[block]
+        length = isqrt(int(n_peaks[curves].mean()))
+        n_chunks = -(-n_peaks[curves] // length)
+        curve = curves[owners(n_chunks)]
+        starts = offsets[curve] + length * ranges(np.zeros_like(curves), n_chunks)
+        rows = np.minimum(starts + np.arange(length)[:, None], offsets[curve + 1] - 1)
+        yield _Chunks(peaks[rows], curve, offsets_of(n_chunks)[:-1], n_chunks)
+
+
+def _area_under(chunks: _Chunks, true_positives: Array, judged: Array, n_objects: Array) -> Array:
+    """(curves, draws): COCO's mean of the interpolated precision at 101 recall points."""
+    judged += EPSILON
+    envelope = _envelope(chunks, np.divide(true_positives, judged, out=judged))
+    reached = points_reached(np.divide(true_positives, n_objects, out=true_positives))
+    earlier = np.roll(reached[-1], 1, axis=0)
+    earlier[chunks.firsts] = 0
+    envelope[0] *= reached[0] - earlier
+    envelope[1:] *= reached[1:] - reached[:-1]
+    area: Array = np.add.reduceat(envelope.sum(axis=0), chunks.firsts) / len(RECALL_POINTS)
+    return area
+
+
+def _envelope(chunks: _Chunks, precision: Array) -> Array:
+    """In place: the best precision from each peak to the end of its curve."""
+    later = best_from_here_on(precision.max(axis=0).T, chunks.n_chunks).T
+    later = np.roll(later, -1, axis=0)
+    later[chunks.firsts - 1] = 0
+    for row in precision[::-1]:
+        later = np.maximum(row, later, out=row)
+    return precision
+
+
+_MEASURES = {"AP": _average_precision, "AR": _recall}
 
 
 def resample_groups(
@@ -123,42 +214,29 @@ def resample_groups(
     object_rows: Array,
     settings: Settings,
     metric: Metric,
-    weights: Array,
-    batch_size: int | None = None,
+    batches: list[Splits],
 ) -> Array:
-    """(resamples, groups) values of `metric`; NaN where a resample holds none of a group's objects.
+    """(draws, groups) values of `metric`; NaN where a draw holds none of a group's objects.
 
-    `image` is the image of each row of the tally, and `weights` is (resamples, images).
+    `image` is the image of each row of the tally, and `object_rows` are the objects to be found.
     """
     area, thresholds = AREAS.index(metric.area), settings.threshold_rows(metric)
-    values = np.full((len(weights), objects.n_groups), np.nan)
-    if not settings.iou_thresholds[thresholds]:
-        return values
-    image = image.astype(np.int64)
-    events = _at_thresholds(area_events(tally, area, len(settings.iou_thresholds)), thresholds)
     wanted = object_rows[(objects.counted[object_rows] >> area & 1).view(bool)]
-    wanted = wanted[stable_order(objects.group[wanted])]
-    census = _totals(objects.image[wanted], offsets_of(objects.counts(area, object_rows)))
-    if metric.kind == "AP":
-        measure = _find_peaks(events, image, tally.group_offsets).average_precision
-    else:
-        found = np.flatnonzero(events.found & (events.rank < metric.max_dets))
-        found_image = image[events.position[found % max(len(events.position), 1)]]
-        finds = _totals(found_image, np.searchsorted(found, events.curve_offsets))
+    if not len(wanted) or not settings.iou_thresholds[thresholds]:
+        return np.full((1 + 2 * sum(b.n_bits - 1 for b in batches), objects.n_groups), np.nan)
+    object_image = objects.image[wanted[stable_order(objects.group[wanted])]]
+    object_offsets = offsets_of(objects.counts(area, object_rows))
+    events = _at_thresholds(area_events(tally, area, len(settings.iou_thresholds)), thresholds)
+    measure = _MEASURES[metric.kind](events, image.astype(np.int64), tally.group_offsets, metric)
 
-        def measure(weights: Array, n_objects: Array) -> Array:
-            recall: Array = finds.of(weights) / np.tile(n_objects, len(events.found))
-            return recall
+    def of(splits: Splits) -> Array:
+        n_objects = splits.totals(object_image, object_offsets)
+        by_curve = measure(splits, np.maximum(n_objects, 1))
+        means = by_curve.reshape(-1, *n_objects.shape).mean(axis=0)
+        return np.where(n_objects > 0, means, np.nan).T
 
-    size = len(image) + len(wanted) + events.found.size + len(events.curve_offsets)
-    step = batch_size or max(_ELEMENTS_PER_BATCH // size, 1)
-    for start in range(0, len(weights), step):
-        batch = weights[start : start + step].astype(np.int32)
-        n_objects = census.of(batch)
-        by_curve = measure(batch, np.maximum(n_objects, 1.0))
-        means = by_curve.reshape(len(batch), -1, objects.n_groups).mean(axis=1)
-        values[start : start + step] = np.where(n_objects > 0, means, np.nan)
-    return values
+    first, *others = map(of, batches)
+    return np.vstack([first, *(values[1:] for values in others)])
 
 
 def _at_thresholds(events: Events, thresholds: slice) -> Events:
@@ -168,17 +246,7 @@ def _at_thresholds(events: Events, thresholds: slice) -> Events:
     return Events(events.in_range, events.position, events.rank, found, correction, offsets)
 
 
-def draw_weights(n_units: int, n_resamples: int, seed: int) -> Array:
-    """(resamples, units): how often each unit is drawn when as many are drawn with replacement.
-
-    The draws are balanced: over all resamples, every unit comes up equally often. That keeps
-    chance out of the estimate of bias.
-    """
-    generator = np.random.default_rng(seed)
-    weights = np.empty((n_resamples, n_units), np.uint8)
-    for block in np.array_split(weights, max(n_resamples // _BALANCED_BLOCK, 1)):
-        drawn = np.tile(np.arange(n_units, dtype=np.int32), len(block))
-        generator.shuffle(drawn)
-        for row, own in zip(block, drawn.reshape(block.shape), strict=True):
-            row[:] = np.bincount(own, minlength=n_units)
-    return weights
+def draw_splits(n_units: int, n_splits: int, seed: int) -> Array:
+    """(splits, units): whether each unit is in the first half of each random split."""
+    halves = np.tile(np.arange(n_units) < n_units // 2, (n_splits, 1))
+    return np.random.default_rng(seed).permuted(halves, axis=1)

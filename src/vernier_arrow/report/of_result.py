@@ -35,7 +35,7 @@ from vernier_arrow.report.content import (
     slice_labels,
     title_of,
 )
-from vernier_arrow.writers.display import Column, Display
+from vernier_arrow.writers.display import SIZE_BIAS, Column, Display
 
 PRECISION = Scale("precision")
 _UNNAMED = Palette([""])
@@ -102,7 +102,7 @@ def result_content(run: RunResult, result: Result | None, metrics: list[str]) ->
     for (axis,), own in scores.filter(~IS_OVERALL).group_by("axis", maintain_order=True):
         sizes = pl.Series([f" ({count:,})" if count else "" for count in own["n_images"]])
         rows = own.with_columns(label=slice_labels(own["value"]) + sizes).head(MOST_ROWS)
-        caption = f"Images by {slice_label(axis)}, with their number."
+        caption = f"Images by {slice_label(axis)}, with their number. {SIZE_BIAS}"
         slices.blocks.append(_dots(f"slices-{axis}", caption, rows, scale))
     sections = [Section("Summary", blocks=[Table(Display(summary))]), slices]
     known = run.conditions._asdict().items()

@@ -25,7 +25,7 @@ from vernier_arrow.report.content import (
     slice_label,
     slice_labels,
 )
-from vernier_arrow.writers.display import Column, Display, percent
+from vernier_arrow.writers.display import SIZE_BIAS, Column, Display, percent
 
 P_AND_MPC = {"p": "clean (P)", "mpc": "corrupted (mPC)"}
 
@@ -146,5 +146,5 @@ def _slices(ranking: Ranking) -> Iterator[Figure]:
         cut = f" The first {MOST_ROWS} of {len(values):,}." if len(values) > MOST_ROWS else ""
         shown = own.filter(pl.col("value").is_in(values[:MOST_ROWS]))
         rows = ranking.panels(shown.with_columns(label=slice_labels(shown["value"])))
-        caption = f"Images by {slice_label(axis)}.{cut}"
+        caption = f"Images by {slice_label(axis)}.{cut} {SIZE_BIAS}"
         yield ranking.figure(charts.dots, f"slices-{axis}", caption, rows)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import polars as pl
 
 from vernier_arrow.analysis.grid import Grid, make_grid
 from vernier_arrow.analysis.hotspots import ranked_cells
-from vernier_arrow.analysis.means import Means
+from vernier_arrow.analysis.means import CELLS, Means
 from vernier_arrow.analysis.run_table import IS_OVERALL, of_study
 from vernier_arrow.core.corruptions import has_corruptions
 from vernier_arrow.core.findings import Finding
@@ -23,13 +24,24 @@ from vernier_arrow.report.of_result import (
     truth_facts,
 )
 from vernier_arrow.report.of_runs import Ranking, make_rankings, runs_content
-from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
-from vernier_arrow.stats.spread import spread_of
+from vernier_arrow.stats.resampler import Resampler, Sampling
+from vernier_arrow.stats.spread import difference
 from vernier_arrow.study.layout import DONE
 from vernier_arrow.study.reader import Study
-from vernier_arrow.writers.display import NOTHING_RANKED, Column, Display, percent, plain_display
+from vernier_arrow.writers.display import (
+    NOTHING_RANKED,
+    ONE_CHECKPOINT,
+    Column,
+    Display,
+    percent,
+    plain_display,
+)
 
 _HOTSPOTS_PER_MODEL = 5
+_LEAD = {
+    **dict.fromkeys(("ahead", "behind"), pl.String),
+    **dict.fromkeys(("n_seeds", "delta", "low", "high"), pl.Float64),
+}
 
 
 def study_content(
@@ -48,10 +60,9 @@ def study_content(
         content = runs_content(rankings)
         content.sections.append(Section("Classes", blocks=[_classes(study, r) for r in rankings]))
         if sampling:
-            bootstrap = Bootstrap.of_study(study, sampling, with_slices=True)
-            # Hotspots first: they resample every run, and the leads reuse that.
-            content.sections.append(_hotspots(grid, rankings, bootstrap))
-            _add_leads(content, rankings, bootstrap)
+            resampler = Resampler.of_study(study, sampling, CELLS)
+            content.sections.append(_hotspots(grid, rankings, resampler))
+            _add_leads(content, rankings, resampler)
         curves: list[Figure | Table] = [_curves(study, ranking) for ranking in rankings]
         content.sections.append(Section("Precision and recall", blocks=curves))
     else:
@@ -67,11 +78,11 @@ def study_content(
     return content
 
 
-def _add_leads(content: Content, rankings: Sequence[Ranking], bootstrap: Bootstrap) -> None:
-    sampling = bootstrap.sampling
+def _add_leads(content: Content, rankings: Sequence[Ranking], resampler: Resampler) -> None:
+    sampling = resampler.sampling
     units = f"{sampling.cluster or 'image'}s, seed {sampling.seed}"
-    content.facts["Bootstrap"] = f"{sampling.resamples:,} paired resamples of {units}"
-    leads = pl.concat(_leads(ranking, bootstrap) for ranking in rankings)
+    content.facts["Intervals"] = f"from {2 * sampling.n_splits:,} random halves of the {units}"
+    leads = pl.concat(_leads(ranking, resampler) for ranking in rankings)
     if leads.is_empty():
         return
     size = "is real" if leads["low"][0] > 0 else "is within what chance gives on these images"
@@ -84,22 +95,27 @@ def _add_leads(content: Content, rankings: Sequence[Ranking], bootstrap: Bootstr
         Column("Real?", ["yes" if low > 0 else "not clear" for low in leads["low"]], False),
     ]
     text = "Each model against the next. A lead is real if its interval excludes zero."
+    text += f" {ONE_CHECKPOINT}" if (leads["n_seeds"] == 1).any() else " It allows for the seeds."
     section = Section("Are the differences real?", text, [Table(Display(columns))])
     content.sections.insert(1, section)
 
 
-def _leads(ranking: Ranking, bootstrap: Bootstrap) -> pl.DataFrame:
+def _leads(ranking: Ranking, resampler: Resampler) -> pl.DataFrame:
     """Each complete model's mPC less that of the next."""
-    complete = ranking.scores.with_row_index("place").drop_nulls(["p", "mpc"])
-    mpc = Means(ranking.grid).drawn(bootstrap)["mpc"][:, complete["place"].to_numpy(), 0]
-    spread = spread_of(mpc[:, :-1] - mpc[:, 1:], bootstrap.n_units[:1])
-    low, high = spread.bounds(bootstrap.sampling.tail)
-    names = {"ahead": complete["name"][:-1], "behind": complete["name"][1:]}
-    return pl.DataFrame(names | {"delta": spread.estimate, "low": low, "high": high}).drop_nans()
+    rows = zip(ranking.scores.to_dicts(), Means(ranking.grid).drawn(resampler), strict=True)
+    complete = [
+        (row["name"], own["mpc"]) for row, own in rows if None not in (row["p"], row["mpc"])
+    ]
+    n_units, leads = resampler.n_units(ranking.grid.metric), []
+    for (ahead, better), (behind, worse) in pairwise(complete):
+        spread = difference(worse, better, n_units)
+        numbers = (own[0] for own in (spread.estimate, *spread.bounds(resampler.sampling.tail)))
+        leads.append((ahead, behind, min(len(better.seeds), len(worse.seeds)), *numbers))
+    return pl.DataFrame(leads, _LEAD, orient="row").drop_nans()
 
 
-def _hotspots(grid: Grid, rankings: Sequence[Ranking], bootstrap: Bootstrap) -> Section:
-    cells = ranked_cells(grid, bootstrap)
+def _hotspots(grid: Grid, rankings: Sequence[Ranking], resampler: Resampler) -> Section:
+    cells = ranked_cells(grid, resampler)
     if not cells["rank"].count():
         return Section("Hotspots", NOTHING_RANKED)
     models = pl.concat(ranking.scores.select("model", "name") for ranking in rankings)
@@ -113,7 +129,7 @@ def _hotspots(grid: Grid, rankings: Sequence[Ranking], bootstrap: Bootstrap) -> 
         Column("Model", [*rows["name"]], False),
         Column("Where", [f"{c.replace('_', ' ')} × {slice_label(v)}" for c, v in places], False),
         PERCENT.column("Keeps", rows["retained"]),
-        Column(f"{100 * bootstrap.sampling.confidence:g}% interval", bounds, True),
+        Column(f"{100 * resampler.sampling.confidence:g}% interval", bounds, True),
         PERCENT.column("Overall", rows["overall_retained"]),
         Column("Objects", [f"{count:,}" for count in rows["n_objects"]], True),
     ]

@@ -22,7 +22,7 @@ from vernier_arrow.report.content import Content
 from vernier_arrow.report.of_result import aggregate_content, result_content
 from vernier_arrow.report.of_runs import make_rankings, runs_content
 from vernier_arrow.report.of_study import study_content
-from vernier_arrow.stats.bootstrap import Sampling
+from vernier_arrow.stats.resampler import Sampling
 
 
 class _Cell(msgspec.Struct):

@@ -1,1 +1,1 @@
-"""Resampling schemes and intervals."""
+"""Metrics on random halves of the images, and the intervals made of them."""

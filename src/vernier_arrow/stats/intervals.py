@@ -1,26 +1,26 @@
 """Confidence intervals for a single run."""
 
-import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrow import column
 from vernier_arrow.core.inputs import Names
 from vernier_arrow.core.schemas import settings_metadata, table_from_rows
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.stats.bootstrap import Bootstrap, Sampling
+from vernier_arrow.stats.resampler import RESAMPLES, Resampler, Sampling
+from vernier_arrow.stats.spread import Draws, spread_of
 
 
 def intervals(
     result: Result,
     *,
     metric: Names | None = None,
-    resamples: int = 1000,
+    resamples: int = RESAMPLES,
     confidence: float = 0.95,
     seed: int = 0,
     cluster: str | None = None,
     progress: bool = False,
 ) -> pa.Table:
-    """A bootstrap interval for each metric, overall and in each image slice.
+    """An interval for each metric, overall and in each image slice.
 
     Args:
         result: What `Evaluator.evaluate` returned.
@@ -32,20 +32,20 @@ def intervals(
 
     Example:
         >>> result = va.Evaluator("gt.json").evaluate("runs/baseline/clean.json")
-        >>> (row,) = va.intervals(result, resamples=100).to_pylist()
+        >>> (row,) = va.intervals(result).to_pylist()
         >>> row["low"] < result.stats["ap"] < row["high"]
         True
     """
     sampling = Sampling(resamples, confidence, seed, cluster, progress)
-    bootstrap = Bootstrap(
-        result.truth, lambda _: result.matches, result.partitions, sampling, with_slices=True
+    resampler = Resampler(
+        result.truth, lambda _: result.matches, result.partitions, sampling, ["slice"]
     )
     rows = []
     for name in (each.name for each in result.settings.select(metric)):
-        draws = bootstrap.of_runs(["run"], name)["run"]
+        draws = resampler.of_runs(["run"], name)["run"]
         draws[0] = column(result.slices, name)  # the same to the last bit as elsewhere
-        low, high = bootstrap.interval(draws)
-        for row, *bounds in zip(result.slices.to_pylist(), low, np.minimum(high, 1), strict=True):
+        low, high = spread_of(Draws.mean_of([draws]), resampler.n_units(name)).bounds(sampling.tail)
+        for row, *bounds in zip(result.slices.to_pylist(), low, high, strict=True):
             rows.append(
                 row | {"metric": name, "estimate": row[name], "low": bounds[0], "high": bounds[1]}
             )

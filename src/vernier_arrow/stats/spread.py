@@ -1,68 +1,134 @@
-"""From resampled values to intervals.
+"""From values on halves of the images, and from several seeds, to intervals.
 
-`draws` is always (1 + resamples, ...): first the data as they are, then each resample.
+A half differs from the whole test set by as much as the whole differs from others of its size.
+So the standard deviation of the halves is the standard error, unscaled.
 """
 
-from dataclasses import dataclass
-from statistics import NormalDist
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from vernier_arrow.core.arrays import Array
 
-_NORMAL = NormalDist()
-# AP is too high where a class has few objects, and that bias falls only slowly with their number.
-# So resampling shows just a part of it. docs/compare.md has the coverage that this factor gives.
-_BIAS_FACTOR = 4
+FEWEST_UNITS = 5  # images or clusters with objects
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A quantity in some cells: first on all the images, then on each half."""
+
+    values: Array  # (draws, cells)
+    seeds: Array  # (seeds, draws, cells): the checkpoints whose mean that is
+    ceiling: Array | float = 1.0  # the most that it could be
+
+    @classmethod
+    def mean_of(cls, seeds: Sequence[Array]) -> "Draws":
+        stacked = np.stack(seeds)
+        return cls(stacked.mean(axis=0), stacked)
+
+    @property
+    def estimate(self) -> Array:
+        estimate: Array = self.values[0]
+        return estimate
+
+    @property
+    def seed_deviation(self) -> Array:
+        """The standard deviation between the seeds; NaN for one."""
+        if len(self.seeds) < 2:
+            return np.full_like(self.estimate, np.nan)
+        deviation: Array = self.seeds[:, 0].std(axis=0, ddof=1)
+        return deviation
+
+    def seeds_beside(self, other: "Draws") -> Array:
+        """Its seeds if they pair with the other's, else their mean."""
+        return self.seeds if len(other.seeds) in (1, len(self.seeds)) else self.values[None]
 
 
 @dataclass(frozen=True)
 class Spread:
     estimate: Array
-    bias: Array  # how far the resamples lie above the estimate
-    error: Array  # the standard error; NaN if it cannot be estimated
-    scores: Array  # (resamples, ...) deviations in standard errors; 0 where undefined
-    n_units: Array
+    error: Array  # the standard error; NaN where there is no interval
+    freedom: Array
+    lowest: Array  # of what is possible
+    highest: Array
 
-    @property
-    def corrected(self) -> Array:
-        corrected: Array = self.estimate - _BIAS_FACTOR * self.bias
-        return corrected
+    @classmethod
+    def joined(cls, parts: Sequence["Spread"]) -> "Spread":
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def bounds(self, tail: float | Array) -> tuple[Array, Array]:
-        """From the estimate to its corrected value, and a margin of `tail` beyond each.
-
-        The correction is itself uncertain, so the interval is stretched by it and not shifted.
-        """
-        margin = self.error * t_quantile(tail, self.n_units - 1)
-        ends = self.estimate, self.corrected
-        return np.minimum(*ends) - margin, np.maximum(*ends) + margin
+        margin = self.error * t_quantile(tail, self.freedom)
+        low, high = self.estimate - margin, self.estimate + margin
+        return np.maximum(low, self.lowest), np.minimum(high, self.highest)
 
 
-def spread_of(draws: Array, n_units: Array) -> Spread:
-    """`n_units` counts, for each value, the independent images or clusters behind it."""
-    # In this order numpy sums each value's resamples alike, whatever stands beside them.
-    estimate, drawn = draws[0], np.asfortranarray(draws[1:])
-    n_units = np.broadcast_to(n_units, estimate.shape)
-    defined = ~np.isnan(drawn)
-    count = defined.sum(axis=0)
-    mean = np.where(defined, drawn, 0).sum(axis=0) / np.maximum(count, 1)
-    deviation = np.where(defined, drawn - mean, 0)
-    scatter = np.sqrt((deviation**2).sum(axis=0) / np.maximum(count - 1, 1))
-    scores = np.divide(deviation, scatter, out=np.zeros_like(deviation), where=scatter > 1e-12)
-    # Resampling n units understates their variance by (n - 1) / n.
-    error = scatter * np.sqrt(n_units / np.maximum(n_units - 1, 1))
-    usable = (n_units >= 2) & (2 * count > len(drawn))
-    return Spread(estimate, mean - estimate, np.where(usable, error, np.nan), scores, n_units)
+def spread_of(draws: Draws, n_units: Array) -> Spread:
+    """`n_units` counts, for each cell, the images or clusters with objects."""
+    return _spread(draws.values, [draws], n_units, 0.0, draws.ceiling)
 
 
-def simultaneous_tail(scores: Array, confidence: float) -> float:
-    """The tail for each of (resamples, cells) that keeps all cells covered at once."""
-    largest = float(np.quantile(np.abs(scores).max(axis=1), confidence))
-    return min(_NORMAL.cdf(-largest), (1 - confidence) / 2)
+def difference(base: Draws, candidate: Draws, n_units: Array) -> Spread:
+    """The images are paired. The two sides' seeds are independent."""
+    values = candidate.values - base.values
+    return _spread(values, [base, candidate], n_units, -base.ceiling, candidate.ceiling)
 
 
-def t_quantile(tail: float | Array, freedom: int | Array) -> Array:
+def ratio_of(top: Draws, bottom: Draws, n_units: Array, tail: float) -> Draws:
+    """It has no halves, and so no interval, where the bottom's own interval reaches zero."""
+    values = share(top.values, bottom.values)
+    seeds = values + share(top.seeds - values * bottom.seeds_beside(top), bottom.values)
+    # The ratio of one checkpoint's scores is bounded whatever other seeds give.
+    images_only = Draws.mean_of([bottom.values])
+    values[1:, ~(spread_of(images_only, n_units).bounds(tail)[0] > 0)] = np.nan
+    return Draws(values, seeds, share(np.ones(1), bottom.estimate))
+
+
+def _spread(
+    values: Array, sides: list[Draws], n_units: Array, lowest: Array | float, highest: Array | float
+) -> Spread:
+    estimate, halves = values[0], values[1:]
+    of_images = _variance(halves)
+    # Both the number of units and the number of splits limit how well that variance is known.
+    freedom = 1 / (1 / np.maximum(n_units - 1, 1) + 2 / len(halves))
+    total, doubt = of_images, of_images**2 / freedom
+    for side in (side for side in sides if len(side.seeds) > 1):
+        own = _between_seeds(side) / len(side.seeds)
+        total, doubt = total + own, doubt + own**2 / (len(side.seeds) - 1)
+    freedom = np.where(total > of_images, share(total**2, doubt), freedom)  # Welch's
+    is_known = (n_units >= FEWEST_UNITS) & (2 * np.isnan(halves).sum(axis=0) < len(halves))
+    error = np.where(is_known, np.sqrt(total), np.nan)
+    return Spread(*np.broadcast_arrays(estimate, error, freedom, lowest, highest))
+
+
+def _between_seeds(side: Draws) -> Array:
+    """The variance between seeds, less the part that these images alone would cause.
+
+    Equally good seeds still differ by their luck with each image. The halves count that already.
+    """
+    deviations = (side.seeds - side.values)[:, 1:]
+    by_luck = sum(map(_variance, deviations)) / (len(deviations) - 1)
+    variance: Array = np.maximum(side.seed_deviation**2 - by_luck, 0)
+    return variance
+
+
+def _variance(halves: Array) -> Array:
+    """About their own mean: AP is higher on fewer images, and that is no error."""
+    # In this order numpy sums each cell's halves alike, whatever stands beside them.
+    halves = np.asfortranarray(halves)
+    is_defined = ~np.isnan(halves)
+    count = np.maximum(is_defined.sum(axis=0), 1)
+    mean = np.where(is_defined, halves, 0).sum(axis=0) / count
+    variance: Array = (np.where(is_defined, halves - mean, 0) ** 2).sum(axis=0) / count
+    return variance
+
+
+def simultaneous_tail(n_intervals: int, confidence: float) -> float:
+    """The tail for each of many intervals that keeps all of them true at once (Šidák)."""
+    return float(1 - confidence ** (1 / max(n_intervals, 1))) / 2
+
+
+def t_quantile(tail: float | Array, freedom: float | Array) -> Array:
     """The value that Student's t exceeds with probability `tail`."""
     from scipy.special import stdtrit  # slow to import, and only intervals need it
 

@@ -8,10 +8,16 @@ from typing import Any
 import pyarrow as pa
 
 from vernier_arrow.core.metrics import Metric
-from vernier_arrow.core.schemas import RPC, axes_of, metadata_of
+from vernier_arrow.core.schemas import OVERALL, RPC, axes_of, metadata_of
 
 MISSING = "–"
 NOTHING_RANKED = "Nothing could be ranked: no class or slice has enough objects and all its runs."
+SIZE_BIAS = (
+    "AP runs higher on fewer objects, so a small slice or rare class can lead for that alone."
+)
+ONE_CHECKPOINT = (
+    "With one seed, a verdict is about these checkpoints, not about how they were trained."
+)
 
 
 @dataclass(frozen=True)
@@ -62,8 +68,23 @@ def display(table: pa.Table, for_paper: bool = False) -> Display:
     kind = metadata_of(table).get("table")
     if kind == "robustness":
         return _robustness(table, for_paper)
-    layouts = {"aggregate": _aggregate, "compare": _compare, "hotspots": _hotspots}
+    layouts = {
+        "aggregate": _aggregate,
+        "compare": _compare,
+        "hotspots": _hotspots,
+        "intervals": _by_slice,
+        "slices": _by_slice,
+    }
     return layouts.get(kind or "", plain_display)(table)
+
+
+def _size_notes(table: pa.Table) -> list[str]:
+    has_slices = "axis" in table.schema.names and set(table["axis"].to_pylist()) - {OVERALL}
+    return [SIZE_BIAS] if has_slices else []
+
+
+def _by_slice(table: pa.Table) -> Display:
+    return Display(plain_display(table).columns, _size_notes(table))
 
 
 def _aggregate(table: pa.Table) -> Display:
@@ -78,7 +99,7 @@ def _aggregate(table: pa.Table) -> Display:
 
 def _robustness(table: pa.Table, for_paper: bool) -> Display:
     keys = [*axes_of(table), "metric"]
-    notes = []
+    notes = _size_notes(table)
     if not all(table["comparable"].to_pylist()):
         notes.append("Not comparable with the COCO-C paper: it uses 15 corruptions × 5 severities.")
     if for_paper and "corruption" in keys:
@@ -119,16 +140,21 @@ def _interval(table: pa.Table, low: str, high: str, style: Callable[[Any], str])
 
 def _compare(table: pa.Table) -> Display:
     signed, unsigned = partial(percent, sign="+", digits=2), partial(percent, digits=2)
+    spreads = [name for name in ("base_sd", "candidate_sd") if name in table.schema.names]
     columns = [
         *(_column(table, name) for name in (*axes_of(table), "quantity", "metric")),
         *(_column(table, name, f"{name} [%]", unsigned) for name in ("base", "candidate")),
+        *(_column(table, name, name.replace("_", " "), unsigned) for name in spreads),
         _column(table, "delta", style=signed),
         _interval(table, "low", "high", signed),
         _column(table, "verdict"),
     ]
     if _has(table, "gate"):
         columns.append(_column(table, "gate"))
-    return Display(columns)
+    seeds = [metadata_of(table).get(f"{side}_seeds", "1") for side in ("base", "candidate")]
+    counted = "sd is the spread between seeds: {} of the base, {} of the candidate.".format(*seeds)
+    notes = {counted: seeds != ["1", "1"], ONE_CHECKPOINT: "1" in seeds}
+    return Display(columns, [note for note, applies in notes.items() if applies])
 
 
 def _hotspots(table: pa.Table) -> Display:

@@ -1,0 +1,47 @@
+"""By how much each cell loses more under a corruption than the overall result, the first cell."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.stats.spread import Draws, Spread, ratio_of, share, spread_of, t_quantile
+
+_LEAST_VARIANCE = 0.05
+
+
+class Shortfall(NamedTuple):
+    retained: Array  # the corrupted score over the clean one, with its interval
+    low: Array
+    high: Array
+    evidence: Array  # by how many standard errors that is below the overall share
+    freedom: Array
+
+
+def shortfall_of(
+    clean: Draws, corrupted: Draws, n_units: Array, n_objects: Array, tail: float
+) -> Shortfall:
+    retained = ratio_of(corrupted, clean, n_units, tail)
+    overall = share(corrupted.values[:, :1], clean.values[:, :1])
+    # A cell that loses every object looks the same in each half. Its error is still at least
+    # that of a share among so many objects.
+    variance = max(float(overall[0, 0] * (1 - overall[0, 0])), _LEAST_VARIANCE)
+    floor = np.sqrt(share(np.array(variance), n_objects))
+
+    def floored(draws: Draws) -> Spread:
+        spread = spread_of(draws, n_units)
+        return replace(spread, error=np.maximum(spread.error, floor))
+
+    # A difference stays defined in a half whose clean score is zero; a ratio does not.
+    values = overall * clean.values - corrupted.values
+    seeds = retained.seeds[..., :1] * clean.seeds_beside(corrupted) - corrupted.seeds
+    gap = floored(Draws(share(values, clean.estimate), share(seeds, clean.estimate)))
+    low, high = floored(retained).bounds(tail)
+    return Shortfall(retained.estimate, low, high, gap.estimate / gap.error, gap.freedom)
+
+
+def stands_out(evidence: Array, freedom: Array, n_cells: int | Array, confidence: float) -> Array:
+    """Whether evidence is clear even among so many cells (Bonferroni)."""
+    is_clear: Array = evidence > t_quantile((1 - confidence) / np.maximum(n_cells, 1), freedom)
+    return is_clear
