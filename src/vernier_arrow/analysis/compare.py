@@ -19,7 +19,7 @@ from vernier_arrow.core.inputs import Accept, Cross, DetectionsSource, Names, Ta
 from vernier_arrow.core.text import as_list
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.stats.resampler import RESAMPLES, Resampler, Sampling
+from vernier_arrow.stats.resampler import Resampler, Sampling
 from vernier_arrow.stats.spread import Draws, Spread, difference, simultaneous_tail
 
 Side: TypeAlias = StudySource | Result | DetectionsSource
@@ -42,7 +42,7 @@ def compare(
     max_drop: float | None = None,
     gate: Names | None = None,
     accept: Accept | None = None,
-    resamples: int = RESAMPLES,
+    resamples: int = 100,
     confidence: float = 0.95,
     seed: int = 0,
     cluster: str | None = None,

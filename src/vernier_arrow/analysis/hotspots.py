@@ -16,7 +16,7 @@ from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Names
 from vernier_arrow.core.schemas import SCHEMAS
 from vernier_arrow.core.text import as_list, listed
-from vernier_arrow.stats.resampler import RESAMPLES, Resampler, Sampling
+from vernier_arrow.stats.resampler import Resampler, Sampling
 from vernier_arrow.stats.shortfall import shortfall_of, stands_out
 from vernier_arrow.stats.spread import Draws
 
@@ -30,7 +30,7 @@ def hotspots(
     metric: str | None = None,
     over: Names | None = None,
     min_objects: int = MIN_OBJECTS,
-    resamples: int = RESAMPLES,
+    resamples: int = 100,
     confidence: float = 0.95,
     seed: int = 0,
     cluster: str | None = None,

@@ -24,7 +24,7 @@ from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Names, TableSource
 from vernier_arrow.core.schemas import SCHEMAS
 from vernier_arrow.core.text import as_list, counted, listed
-from vernier_arrow.stats.resampler import RESAMPLES, Resampler, Sampling
+from vernier_arrow.stats.resampler import Resampler, Sampling
 from vernier_arrow.stats.spread import spread_of
 
 _BOUNDS = [f"{name}_{side}" for name in ("p", "mpc", "rpc") for side in ("low", "high")]
@@ -39,7 +39,7 @@ def robustness(
     over: Names | None = None,
     allow_incomplete: bool = False,
     intervals: bool = False,
-    resamples: int = RESAMPLES,
+    resamples: int = 100,
     confidence: float = 0.95,
     seed: int = 0,
     cluster: str | None = None,

@@ -7,7 +7,7 @@ from vernier_arrow.core.errors import UsageError, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Names, PathLike
 from vernier_arrow.core.text import as_list
-from vernier_arrow.stats.resampler import RESAMPLES, Sampling
+from vernier_arrow.stats.resampler import Sampling
 from vernier_arrow.storage.atomic import write_files
 from vernier_arrow.storage.paths import AnyPath, locate
 
@@ -25,7 +25,7 @@ def write_report(
     metric: str | None = None,
     over: Names | None = None,
     allow_incomplete: bool = False,
-    resamples: int = RESAMPLES,
+    resamples: int = 100,
     confidence: float = 0.95,
     seed: int = 0,
     cluster: str | None = None,

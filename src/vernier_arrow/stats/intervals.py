@@ -6,7 +6,7 @@ from vernier_arrow.core.arrow import column
 from vernier_arrow.core.inputs import Names
 from vernier_arrow.core.schemas import settings_metadata, table_from_rows
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.stats.resampler import RESAMPLES, Resampler, Sampling
+from vernier_arrow.stats.resampler import Resampler, Sampling
 from vernier_arrow.stats.spread import Draws, spread_of
 
 
@@ -14,7 +14,7 @@ def intervals(
     result: Result,
     *,
     metric: Names | None = None,
-    resamples: int = RESAMPLES,
+    resamples: int = 100,
     confidence: float = 0.95,
     seed: int = 0,
     cluster: str | None = None,

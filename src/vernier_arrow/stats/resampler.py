@@ -26,13 +26,12 @@ from vernier_arrow.stats.spread import share
 from vernier_arrow.study.reader import Study
 
 CLASS_AXIS = "class"
-RESAMPLES = 100
 _FEWEST_RESAMPLES = 20
 
 
 @dataclass(frozen=True)
 class Sampling:
-    resamples: int = RESAMPLES  # halves, two from each split
+    resamples: int = 100  # halves, two from each split
     confidence: float = 0.95
     seed: int = 0
     cluster: str | None = None
