@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from support.helpers import ROOT, detections, evaluate, truth
-from support.tensors import images_of
+from support.tensors import computed, images_of, their_metric
 
 PAGE = (ROOT / "docs" / "frameworks.md").read_text()
 RECIPES = dict(re.findall(r"^<!-- needs (\w+) -->\n```python\n(.*?)^```", PAGE, re.M | re.S))
@@ -37,21 +37,22 @@ def test_torchmetrics(recipe):
     assert recipe("torchmetrics")["metric"].compute()["map_50"] == 1
 
 
-def test_lightning(recipe, right):
+def test_lightning(recipe):
     import lightning
 
     def as_corners(fields):
         start, size = fields["boxes"].split(2, dim=1)
         return fields | {"boxes": torch.cat([start, start + size], dim=1)}
 
+    images = images_of(truth(), detections())
     # The "model" is handed its predictions in place of images.
-    pairs = [tuple(map(as_corners, pair)) for pair in images_of(truth(), detections())]
+    pairs = [tuple(map(as_corners, pair)) for pair in images]
     loader = torch.utils.data.DataLoader(pairs, 8, collate_fn=lambda own: [*zip(*own, strict=True)])
     module = recipe("lightning")["Detector"](torch.nn.Identity())
     trainer = lightning.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
     for _ in range(2):
         logged = trainer.validate(module, loader)[0]
-        assert logged["map"] == pytest.approx(right[0], abs=2e-3)  # torchmetrics' recall points
+        assert logged["map"] == computed(their_metric(), images)["map"]
         assert module.metric.images == []
 
 

@@ -7,10 +7,12 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 import torch
 from support.dropin import assert_same
 from support.helpers import ROOT, detections, quietly, truth, write_json
+from support.oracle import published_stats
 from support.tensors import computed, images_of, their_metric
 from torchmetrics import Metric, MetricCollection
 
@@ -111,6 +113,13 @@ def test_box_formats(box_format, corner, side, images):
     given = [tuple(map(converted, pair)) for pair in images]
     expected = plain(computed(ours(), images))
     assert_same(plain(computed(MeanAveragePrecision(box_format), given)), expected)
+
+
+def test_double_precision_thresholds_give_cocos_own_figure(data):
+    for row in (*data[0]["annotations"], *data[1]):
+        row["bbox"] = np.float32(row["bbox"]).tolist()  # as a tensor holds it
+    metric = ours(iou_thresholds=np.linspace(0.5, 0.95, 10), rec_thresholds=np.linspace(0, 1, 101))
+    assert computed(metric, images_of(*data))["map"] == np.float32(published_stats(*data)[0][0])
 
 
 def test_map_is_defined_under_any_caps(images):
