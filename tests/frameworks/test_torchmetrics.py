@@ -116,8 +116,7 @@ def test_box_formats(box_format, corner, side, images):
 
 
 def test_double_precision_thresholds_give_cocos_own_figure(data):
-    for row in (*data[0]["annotations"], *data[1]):
-        row["bbox"] = np.float32(row["bbox"]).tolist()  # as a tensor holds it
+    data[0]["images"].sort(key=lambda image: image["id"])  # their order settles tied scores
     metric = ours(iou_thresholds=np.linspace(0.5, 0.95, 10), rec_thresholds=np.linspace(0, 1, 101))
     assert computed(metric, images_of(*data))["map"] == np.float32(published_stats(*data)[0][0])
 
