@@ -93,7 +93,8 @@ def test_real_data(iou_type, coco100):
 
 @pytest.mark.usefixtures("by_kernel")
 def test_the_usual_script_prints_the_same_and_makes_no_dicts(tmp_path):
-    own = evaluated(OURS, truth(), detections() * 20, folder=tmp_path)
+    found = [row for seed in range(20) for row in detections(seed)]  # long enough to be cut up
+    own = evaluated(OURS, truth(), found, folder=tmp_path)
     own.accumulate()
     own.summarize()
     assert unopened(own.cocoGt) and unopened(own.cocoDt)
