@@ -102,7 +102,7 @@ def test_the_scorers_manifest_and_configuration():
     score = pkgutil.resolve_name(manifest["entrypoint"])
     assert score(DATASET, **defaults).to_dict() == score(DATASET).to_dict()
     assert score(DATASET).value == pytest.approx(0.3)
-    for wrong in ({"average": "micro"}, {"iou_range": [0.5, 0.9]}, {"colour": 1}):
+    for wrong in ({"average": "micro"}, {"iou_range": [0.5, 0.9]}):
         with pytest.raises(ValidationError):
             validate(wrong, "scorer-config")
         with pytest.raises(va.UsageError):

@@ -166,7 +166,7 @@ def test_metadata_is_carried_and_changes_nothing(cli, tmp_path):
         {"iou_range": (0.5, 0.9)},
         {"max_dets": []},
         {"label_map": {"a": "b"}},
-        {"avrage": "macro"},
+        {"iou_range": (0.5, 0.9, 2.5)},
         {"weight": "1"},
     ],
     ids=str,
@@ -174,6 +174,14 @@ def test_metadata_is_carried_and_changes_nothing(cli, tmp_path):
 def test_a_bad_configuration(config):
     with pytest.raises(va.UsageError, match="invalid configuration"):
         score(dataset(), **config)
+
+
+def test_what_the_contracts_schema_allows(cli, tmp_path):
+    config = {"iou_range": [0.5, 0.95, 10.0], "max_dets": [100.0], "avrage": "x", "dataset": 1}
+    files = write_json(tmp_path / "a.json", dataset()), write_json(tmp_path / "c.json", config)
+    done = cli("score", files[0], "--config", files[1], "--emit", "json")
+    assert done.json["value"] == score(dataset()).value
+    assert "'avrage', 'dataset' has no effect" in done.err
 
 
 def test_bad_data_sets():

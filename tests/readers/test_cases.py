@@ -6,15 +6,16 @@ import re
 import pytest
 from support.helpers import SHARED
 
-CASES = sorted(path.parent for path in SHARED.glob("cases/*/case.json"))
+CASES = sorted(path.parent for path in SHARED.glob("*cases/*/case.json"))
 
 
 @pytest.mark.skipif(not CASES, reason="the reference cases in ../shared are absent")
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_case(folder, cli):
     case = json.loads((folder / "case.json").read_text())
+    arguments = [folder / each if (folder / each).is_file() else each for each in case["args"]]
     files = "--gt", folder / "gt.json", "--dt", folder / "dt.json"
-    done, expect = cli("eval", *files, *case["args"], "--emit", "json"), case["expect"]
+    done, expect = cli("eval", *files, *arguments, "--emit", "json"), case["expect"]
     said = re.sub(r"\S*/\S*", "", done.err).lower()
     if "error" in expect:
         assert (done.status, done.out) == (1, "")

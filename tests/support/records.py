@@ -1,12 +1,25 @@
 """The small data set, written in other ways."""
 
-import numpy as np
+import gzip
+import json
 
-from support.helpers import CLASS_IDS, evaluate, truth
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pycocotools import mask
+
+import vernier_arrow as va
+from support.helpers import CLASS_IDS, quietly, truth
+from vernier_arrow.core.inputs import ReadingOptions
 
 
 def stats(gt, found, **options):
-    return list(evaluate(gt, found, **options).stats.values())
+    names = (*ReadingOptions.__annotations__, "accept", "manifest", "cross")
+    per_run = {name: options.pop(name) for name in names if name in options}
+    with quietly():
+        return list(va.Evaluator(gt, **options).evaluate(found, **per_run).stats.values())
 
 
 def changed(rows, **changes):
@@ -41,3 +54,72 @@ def write_yolo(folder, rows):
         with (folder / f"street_{row['image_id']:03}.txt").open("a") as file:
             print(*cells, file=file)
     return folder
+
+
+def save(rows, path):
+    name = path.name
+    if name.endswith(".gz"):
+        path.write_bytes(gzip.compress(json.dumps(rows).encode()))
+    elif name.endswith(".jsonl"):
+        path.write_text("\n".join(map(json.dumps, rows)) + "\n\n")
+    elif name.endswith(".parquet"):
+        pq.write_table(pa.Table.from_pylist(rows), path)
+    elif name.endswith(".arrow"):
+        pl.DataFrame(pa.Table.from_pylist(rows)).write_ipc(path)
+    elif name == "listed.csv":
+        pd.DataFrame(rows).to_csv(path)
+    elif name == "german.csv":
+        pd.DataFrame(flat(rows)).to_csv(
+            path, sep=";", decimal=",", index=False, encoding="utf-8-sig"
+        )
+    elif name.endswith(".xlsx"):
+        pd.DataFrame(flat(rows)).rename(columns=str.upper).to_excel(path, index=False, startrow=2)
+    else:
+        path.write_text("\ufeff" + json.dumps(rows, indent=2), encoding="utf-8")
+    return path
+
+
+def with_masks(rows):
+    def encoded(box):
+        (rle,) = mask.frPyObjects(np.array([box], float), 480, 640)
+        return {"size": rle["size"], "counts": rle["counts"].decode()}
+
+    return [row | {"segmentation": encoded(row["bbox"])} for row in rows]
+
+
+def per_image(rows, convert=list):
+    """As a model returns them: `{image_id: prediction}`."""
+    predictions = {}
+    for image in truth()["images"]:
+        own = [row for row in rows if row["image_id"] == image["id"]]
+        predictions[image["id"]] = {
+            "boxes": convert([corners(row["bbox"]) for row in own]),
+            "scores": convert([row["score"] for row in own]),
+            "labels": convert([row["category_id"] for row in own]),
+        }
+    return predictions
+
+
+def as_rows(predictions):
+    return [{"image_id": image, **own} for image, own in predictions.items()]
+
+
+def write_voc_results(folder, rows, prefix="comp4_det_test_"):
+    folder.mkdir(parents=True)
+    for row in rows:
+        with (folder / f"{prefix}class_{row['category_id']}.txt").open("a") as file:
+            print(f"street_{row['image_id']:03}", row["score"], *corners(row["bbox"]), file=file)
+    return folder
+
+
+def write_shards(folder, rows, names=("part-0.parquet", "part-1.parquet")):
+    folder.mkdir(parents=True)
+    table, size = pa.Table.from_pylist(rows), -(-len(rows) // len(names))
+    for number, name in enumerate(names):
+        pq.write_table(table.slice(number * size, size), folder / name)
+    return folder
+
+
+def off_the_thresholds(rows):
+    """Fractions cost the last bits of an IoU, which must then not lie exactly on a threshold."""
+    return changed(rows, bbox=lambda box: [box[0] + 0.013, *box[1:]])

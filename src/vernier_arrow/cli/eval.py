@@ -20,8 +20,8 @@ _TABLES = ("slices", "per_class", "per_image", "per_detection", "curves", "inter
         "eval --gt gt.json --dt fog.json --manifest images.csv --label fog --emit json=out.json",
     ),
 )
-@shared.option("--gt FILE", "The ground truth, such as a COCO JSON file.", required=True)
-@shared.option("--dt FILE", "The detections, or a YOLO folder.", required=True)
+@shared.option("--gt FILE", "The ground truth: COCO, YOLO, VOC or a table.", required=True)
+@shared.option("--dt FILE", "The detections: a file, or a folder of one run.", required=True)
 @shared.option("--manifest FILE", "Image manifest: a key, then a column per axis.")
 @shared.cross
 @shared.option("--label TEXT", "The name by which `aggregate` knows this run.")

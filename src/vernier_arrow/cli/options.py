@@ -9,16 +9,25 @@ import click
 
 from vernier_arrow.core import limits
 from vernier_arrow.core.errors import InputWarning, UsageError
-from vernier_arrow.core.inputs import BoxFormat, BoxUnits, ImageKey
+from vernier_arrow.core.inputs import AreaFrom, BoxFormat, BoxUnits, Crowds, ImageKey, Repeats
 
 Decorator = Callable[[Any], Any]
 Options = dict[str, Any]
 
 FORMATS = ("text", "json", "csv", "parquet", "arrow", "markdown", "latex")
 READ = "vernier_arrow.read"
-READING = ("box_format", "box_units", "class_map", "image_key", "skip_unknown_images")
+READING = (
+    "box_format",
+    "box_units",
+    "class_map",
+    "image_key",
+    "skip_unknown_images",
+    "resized",
+    "repeats",
+    "area_from",
+)
 _MATCHING = ("iou_type", "iou_thresholds", "max_dets", "use_cats", "sigmas", "threads")
-SETTINGS = (*_MATCHING, "images", "categories", "gt_box_format", "gt_box_units")
+SETTINGS = (*_MATCHING, "images", "categories", "gt_box_format", "gt_box_units", "crowds")
 
 
 def example(*commands: str) -> str:
@@ -133,6 +142,7 @@ settings = together(
     option("--sigmas FILE", "For keypoints: JSON from each category to its list of sigmas."),
     choice("--gt-box-format", BoxFormat, "The layout of the truth's boxes. Default: xywh."),
     choice("--gt-box-units", BoxUnits, "The units of the truth's boxes. Default: pixels."),
+    choice("--crowds", Crowds, "What the truth's crowd regions are. Default: ignored."),
     option("--threads N", "Threads to use. Default: every core.", type=click.IntRange(0)),
     _unsupported("--parity-mode", "results always equal pycocotools', as in strict", "strict"),
     _unsupported("--dilation-ratio", "there is no boundary IoU"),
@@ -146,6 +156,12 @@ reading = together(
     ),
     choice("--image-key", ImageKey, "Whether the detections give images' ids or file names."),
     option("--skip-unknown-images", "Drop detections on images that the truth does not list."),
+    option(
+        "--resized METHOD:WxH|none",
+        "Coordinates are in the model's input: stretch, letterbox, fit or shortest.",
+    ),
+    choice("--repeats", Repeats, "What to do if whole images' detections come twice."),
+    choice("--area-from", AreaFrom, "What sets the size of a detection with both. Default: box."),
 )
 
 

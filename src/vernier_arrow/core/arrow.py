@@ -30,9 +30,13 @@ def to_numpy(array: pa.Array) -> Array:
         return to_numpy(array.dictionary).take(to_numpy(array.indices))
     if is_text(array.type):
         return np.array(array.to_pylist(), object)
-    if array.null_count or not len(array) or pa.types.is_boolean(array.type):
+    if array.null_count or not len(array):
         values: Array = array.to_numpy(zero_copy_only=False)
         return values
+    if pa.types.is_boolean(array.type):  # pyarrow's own conversion would import pandas
+        bits = np.frombuffer(array.buffers()[1], np.uint8)
+        flags = np.unpackbits(bits, count=array.offset + len(array), bitorder="little")
+        return flags[array.offset :].view(bool)
     dtype = numpy_dtype(array.type)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 

@@ -11,8 +11,9 @@ Images and classes are still named as the source names them, and boxes are as it
 |         | segmentation             | a dense union of MASK_FORMS                           |
 |         | keypoints                | a list of doubles                                     |
 |         | score                    | double                                                |
+|         | entry                    | int64: its record, where each is a whole image's      |
 |         | id                       | int64 or text (truth only, as are those below)        |
-|         | area, num_keypoints      | double, NaN if not given                              |
+|         | area, num_keypoints      | double, NaN if not given; no area if none is expected |
 |         | iscrowd, ignore          | bool                                                  |
 | images  | id, name, width, height  | int64 or text; text or null; doubles, NaN if unknown  |
 | classes | id, name                 | the same                                              |
@@ -29,6 +30,7 @@ from vernier_arrow.core.arrays import Array, owners
 from vernier_arrow.core.arrow import to_numpy
 from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import BoxFormat
 from vernier_arrow.core.text import counted
 
@@ -37,6 +39,7 @@ MASK_FORMS = {
     "polygons": pa.large_list(_NUMBERS),
     "compressed": pa.struct({"size": pa.list_(pa.float64(), 2), "counts": pa.large_binary()}),
     "run_lengths": pa.struct({"size": pa.list_(pa.float64(), 2), "counts": _NUMBERS}),
+    "box": pa.null(),  # a detection without a mask, whose box stands in for one
 }
 
 
@@ -106,3 +109,4 @@ class Dataset:
     images: Rows | None = None
     classes: Rows | None = None
     defaults: Reading = field(default_factory=Reading)  # what the format implies
+    findings: tuple[Finding, ...] = ()

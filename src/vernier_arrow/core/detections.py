@@ -1,13 +1,14 @@
 """A run's detections, and what the user says about how they are written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import check_choice
-from vernier_arrow.core.inputs import BoxFormat, BoxUnits, ImageKey
+from vernier_arrow.core.inputs import AreaFrom, BoxFormat, BoxUnits, ImageKey, Repeats
+from vernier_arrow.core.resizing import Resizing
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,18 @@ class Reading:
     class_map: ClassMap | None = None
     image_key: ImageKey | None = None
     skip_unknown_images: bool = False
+    resized: str | None = None
+    repeats: Repeats | None = None
+    area_from: AreaFrom | None = None
 
     def __post_init__(self) -> None:
         check_choice("box format", self.box_format, get_args(BoxFormat))
         check_choice("box unit", self.box_units, get_args(BoxUnits))
         check_choice("image key", self.image_key, get_args(ImageKey))
+        check_choice("repeats", self.repeats, get_args(Repeats))
+        check_choice("area from", self.area_from, get_args(AreaFrom))
+        Resizing.parse(self.resized)
+
+    def over(self, defaults: "Reading") -> "Reading":
+        """With what a format implies wherever the user says nothing."""
+        return replace(defaults, **{k: v for k, v in vars(self).items() if v is not None})

@@ -17,12 +17,40 @@ class ArrayLike(Protocol):
     def tolist(self) -> Any: ...
 
 
+class LazyFrame(Protocol):
+    """A polars query."""
+
+    def collect(self) -> Any: ...
+
+
+class ArrowDataset(Protocol):
+    """A `pyarrow.dataset.Dataset`."""
+
+    def scanner(self) -> Any: ...
+
+
+class HuggingFaceDataset(Protocol):
+    """One split, as a `datasets.Dataset`."""
+
+    def with_format(self, type: str) -> Any: ...
+
+
+class CocoObject(Protocol):
+    """A pycocotools `COCO`."""
+
+    dataset: Any
+
+
 IouType: TypeAlias = Literal["bbox", "segm", "keypoints"]
-BoxFormat: TypeAlias = Literal["xywh", "xyxy", "cxcywh"]
+BoxFormat: TypeAlias = Literal["xywh", "xyxy", "cxcywh", "yxyx"]
 BoxUnits: TypeAlias = Literal["pixels", "fractions"]
 ImageKey: TypeAlias = Literal["id", "file_name"]
+Repeats: TypeAlias = Literal["drop", "keep"]
+AreaFrom: TypeAlias = Literal["box", "mask"]
+Crowds: TypeAlias = Literal["ignored", "objects"]
 
 AcceptCode: TypeAlias = Literal[
+    "changed-model",
     "contradicted",
     "copied",
     "damaged",
@@ -39,7 +67,10 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str]
 Cross: TypeAlias = Sequence[Names] | str | None
 Subset: TypeAlias = str | SupportsIndex | Iterable[str | SupportsIndex]
-TableSource: TypeAlias = PathLike | ArrowStream | Mapping[Any, Any] | Sequence[Mapping[str, Any]]
+Frame: TypeAlias = ArrowStream | LazyFrame | ArrowDataset | HuggingFaceDataset
+TableSource: TypeAlias = (
+    PathLike | Frame | CocoObject | Mapping[Any, Any] | Sequence[Mapping[str, Any]]
+)
 DetectionsSource: TypeAlias = TableSource | ArrayLike
 RunsSource: TypeAlias = PathLike | Mapping[str, DetectionsSource]
 ClassMapSource: TypeAlias = int | PathLike | Mapping[Any, int | str | None] | Sequence[int | str]
@@ -54,6 +85,9 @@ class ReadingOptions(TypedDict, total=False):
     class_map: ClassMapSource | None
     image_key: ImageKey | None
     skip_unknown_images: bool
+    resized: str | None
+    repeats: Repeats | None
+    area_from: AreaFrom | None
 
 
 class SweepOptions(ReadingOptions, total=False):
@@ -68,3 +102,4 @@ class SweepOptions(ReadingOptions, total=False):
     sigmas: SigmasSource | None
     gt_box_format: BoxFormat | None
     gt_box_units: BoxUnits | None
+    crowds: Crowds | None

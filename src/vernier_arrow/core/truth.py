@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from vernier_arrow.core.arrays import Array, stable_order
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.inputs import Subset
 from vernier_arrow.core.settings import Settings
-from vernier_arrow.core.text import cell_text, counted, listed
+from vernier_arrow.core.text import cell_text, counted, folded, listed
 from vernier_arrow.core.vocabulary import Vocabulary
 
 
@@ -49,6 +50,22 @@ class Truth:
     def in_fractions(self) -> bool:
         return bool(np.isnan(self.annotations.area[:1]).any())
 
+    @cached_property
+    def named_classes(self) -> Vocabulary:
+        """The classes, where an empty one yields its name to a namesake, as Roboflow's parent."""
+        names = [name and folded(name) for name in self.classes.names]
+        if len(set(names)) == len(names):
+            return self.classes
+        used = np.bincount(self.annotations.category, minlength=len(names)) > 0
+        owner = {names[n]: n for n in np.lexsort((np.argsort(np.argsort(self.classes.ids)), used))}
+        own = self.classes.names
+        # Single letters keep their names: character detectors tell `a` from `A`.
+        kept = [
+            name if used[n] or owner[names[n]] == n or len(name or "") == 1 else None
+            for n, name in enumerate(own)
+        ]
+        return replace(self.classes, names=kept)
+
     @property
     def subset(self) -> str | None:
         """What is evaluated, if not everything: equal text means the same images and classes."""
@@ -64,7 +81,7 @@ class Truth:
         if image_subset is None and class_subset is None:
             return self
         images = chosen(image_subset, self.images, "image")
-        classes = chosen(class_subset, self.classes, "category")
+        classes = chosen(class_subset, self.named_classes, "category")
         image_order, class_order = (np.argsort(~kept, kind="stable") for kept in (images, classes))
         own = self.annotations
         own = own[np.flatnonzero(images[own.image] & classes[own.category])]

@@ -13,7 +13,11 @@ from vernier_arrow.core.arrow import id_array
 from vernier_arrow.core.text import folded, whole_number
 
 UNKNOWN, AMBIGUOUS = -1, -2
-_EXTENSION = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|jp2|p[pg]m|heic|dng|dcm|txt)$", re.I)
+IMAGE_EXTENSIONS = (
+    *(".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".jp2", ".ppm", ".pgm"),
+    *(".heic", ".heif", ".avif", ".mpo", ".dng", ".dcm"),
+)
+_EXTENSION = re.compile(f"({'|'.join(map(re.escape, (*IMAGE_EXTENSIONS, '.txt')))})$", re.I)
 _LARGEST_LOOKUP = 1 << 23
 
 
@@ -65,7 +69,23 @@ class Vocabulary:
         return np.where(self.ids[index] == references, index, np.int32(UNKNOWN))
 
     def by_name(self, references: Array) -> Array:
-        return _each_distinct(references, self._names, self._name_spellings)
+        index = _each_distinct(references, self._names, self._name_spellings)
+        if self.of_files and (unclear := index == AMBIGUOUS).any():
+            paths, which = distinct(references[unclear])
+            index[unclear] = np.array([self._by_tail(str(path)) for path in paths])[which]
+        return index
+
+    def _by_tail(self, path: str) -> int:
+        """Of files with one name, that whose path ends most like this one."""
+        return next((self._tails[tail] for tail in _tails(path) if tail in self._tails), AMBIGUOUS)
+
+    @cached_property
+    def _tails(self) -> dict[str, int]:
+        entries: dict[str, int] = {}
+        for entry, name in enumerate(self.names):
+            for tail in _tails(name or ""):
+                entries[tail] = AMBIGUOUS if tail in entries else entry
+        return entries
 
     @cached_property
     def ids_as_stems(self) -> Array | None:
@@ -96,6 +116,12 @@ class Vocabulary:
         base = path.rpartition("/")[2]
         stem = _EXTENSION.sub("", base)
         return [path, base, stem, folded(_without_zeros(stem))]
+
+
+def _tails(path: str) -> list[str]:
+    """From the whole path down to the last folder and the stem."""
+    parts = _EXTENSION.sub("", path).replace("\\", "/").split("/")
+    return ["/".join(parts[first:]) for first in range(len(parts) - 1)]
 
 
 def _without_zeros(text: str) -> str:

@@ -9,13 +9,16 @@ from vernier_arrow.core.errors import accepted, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import (
     Accept,
+    AreaFrom,
     BoxFormat,
     BoxUnits,
     ClassMapSource,
     Cross,
+    Crowds,
     DetectionsSource,
     ImageKey,
     IouType,
+    Repeats,
     SigmasSource,
     Subset,
     TableSource,
@@ -40,7 +43,7 @@ class Evaluator:
     """COCO evaluation against one ground truth.
 
     Args:
-        gt: A path, a COCO dict, or any Arrow table or frame.
+        gt: A COCO file, dict or object, a YOLO or VOC data set, or any table or frame.
         iou_type: Boxes, masks or keypoints.
         iou_thresholds: By default COCO's ten, from 0.5 to 0.95.
         max_dets: Caps on detections per image and class. AP is reported at the largest.
@@ -49,6 +52,7 @@ class Evaluator:
         categories: Evaluate only these, given by id or name.
         sigmas: For keypoints: a list, a mapping from category to list, or a JSON file of either.
         gt_box_format, gt_box_units: How the truth's boxes are written. By default, pixel xywh.
+        crowds: "objects" makes ordinary objects of those marked `iscrowd`; "ignored" confirms them.
         threads: By default, every core.
 
     Example:
@@ -69,6 +73,7 @@ class Evaluator:
         sigmas: SigmasSource | None = None,
         gt_box_format: BoxFormat | None = None,
         gt_box_units: BoxUnits | None = None,
+        crowds: Crowds | None = None,
         threads: int | None = None,
     ) -> None:
 
@@ -77,7 +82,7 @@ class Evaluator:
         self.findings: list[Finding] = []
         reading = Reading(gt_box_format, gt_box_units)
         with using_threads(threads):
-            truth = read_truth(gt, self.settings, reading, sigmas, self.findings)
+            truth = read_truth(gt, self.settings, reading, sigmas, self.findings, crowds)
         self.truth = truth.select(images, categories).indexed()
         warn(self.findings)
 
@@ -93,19 +98,27 @@ class Evaluator:
         class_map: ClassMapSource | None = None,
         image_key: ImageKey | None = None,
         skip_unknown_images: bool = False,
+        resized: str | None = None,
+        repeats: Repeats | None = None,
+        area_from: AreaFrom | None = None,
         accept: Accept | None = None,
     ) -> Result:
         """Match one run, overall and in every slice.
 
         Args:
-            detections: A path, a folder of YOLO files, a list of dicts, or any table or frame.
+            detections: A file or folder, a list of dicts, `{image_id: prediction}`, or any table.
             label: The name by which `aggregate` joins this run to its manifest.
             manifest: A table of image attributes. Each value of each axis is a slice.
             cross: Axes to combine into joint slices, such as `[("weather", "time")]`.
-            box_format, box_units: How the boxes are written. By default, pixel xywh.
+            box_format, box_units: How the boxes are written. By default, pixel xywh; xyxy for a
+                model's `boxes`.
             class_map: An offset, "index", "index1", a mapping, or a file that holds one.
             image_key: Whether image ids are the truth's "id" or its "file_name".
             skip_unknown_images: Leave out detections on images that the truth does not list.
+            resized: The model's input, if coordinates are in its pixels: "letterbox:640x640",
+                "stretch:WxH", "fit:WxH" or "shortest:800x1333". "none" confirms that they are not.
+            repeats: Whether to "drop" or "keep" the repeats of a whole image's detections.
+            area_from: What sets a detection's size if it has both: its "box", or its "mask".
             accept: "contradicted" applies an option even where the data speak clearly against it.
 
         Returns:
@@ -117,7 +130,14 @@ class Evaluator:
         """
         findings: list[Finding] = []
         reading = Reading(
-            box_format, box_units, read_class_map(class_map), image_key, skip_unknown_images
+            box_format,
+            box_units,
+            read_class_map(class_map),
+            image_key,
+            skip_unknown_images,
+            resized,
+            repeats,
+            area_from,
         )
         partitions = make_partitions(read_image_axes(manifest, self.truth.images, findings), cross)
         with using_threads(self.threads):

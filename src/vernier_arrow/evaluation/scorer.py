@@ -16,7 +16,12 @@ from vernier_arrow.core.inputs import BoxFormat, TableSource
 from vernier_arrow.core.schemas import make_table
 from vernier_arrow.core.text import counted
 from vernier_arrow.evaluation.evaluator import match_run
-from vernier_arrow.evaluation.scorer_config import ScorerConfig, ScorerOptions, make_config
+from vernier_arrow.evaluation.scorer_config import (
+    ScorerConfig,
+    ScorerOptions,
+    make_config,
+    unused_keys,
+)
 from vernier_arrow.evaluation.scorer_labels import LabelMap, read_labels
 from vernier_arrow.geometry import GEOMETRIES
 from vernier_arrow.kernel.curves import area_curves
@@ -103,7 +108,8 @@ def average_precision(
         0.3
     """
     options, findings = make_config(config), list[Finding]()
-    reading = Reading(box_format, image_key="id")
+    warn(unused_keys(config))
+    reading = Reading(box_format, image_key="id", resized="none", repeats="keep")
     rows = open_records(dataset, "the dataset", _REQUIRED, skip=fields.MASK)
     if not rows.length:
         return _score(options, {}, None)

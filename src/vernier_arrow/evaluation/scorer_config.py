@@ -1,6 +1,6 @@
 """The average-precision scorer's configuration."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import isfinite
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from vernier_arrow.core import limits
-from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.errors import UsageError, warn
+from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import PathLike
 from vernier_arrow.core.metrics import COCO_CAPS
 from vernier_arrow.core.text import listed
@@ -31,7 +32,7 @@ class ScorerOptions(TypedDict, total=False):
     inverted: bool
 
 
-class ScorerConfig(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+class ScorerConfig(msgspec.Struct, frozen=True):
     average: Literal["macro", "weighted"] = "macro"
     inverted: Annotated[bool, _CARRIED] = False
     iou_range: tuple[float, float, int] = (0.5, 0.95, 10)
@@ -61,11 +62,32 @@ class ScorerConfig(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
 
 def make_config(given: Mapping[str, Any]) -> ScorerConfig:
     try:
-        plain = msgspec.to_builtins(dict(given), str_keys=True, enc_hook=_from_numpy)
-        return msgspec.convert(plain, ScorerConfig)
+        plain = msgspec.to_builtins(_known(given), str_keys=True, enc_hook=_from_numpy)
+        return msgspec.convert(_whole(plain), ScorerConfig)
     except (msgspec.ValidationError, TypeError) as error:
         options = listed(ScorerConfig.__struct_fields__, 9)
         raise UsageError(f"invalid configuration: {error}. The options are {options}.") from None
+
+
+def _known(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in given.items() if key in ScorerConfig.__struct_fields__}
+
+
+def _whole(value: Any) -> Any:
+    """To JSON Schema, 10.0 is an integer."""
+    if isinstance(value, dict):
+        return {key: _whole(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_whole(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def unused_keys(given: Mapping[str, Any]) -> Iterator[Finding]:
+    """The contract allows other keys, but one may be a misspelt option."""
+    if unused := [repr(key) for key in given if key not in ScorerConfig.__struct_fields__]:
+        options = listed(ScorerConfig.__struct_fields__, 9)
+        problem = f"the configuration's {listed(unused)} has no effect. The options are {options}."
+        yield Finding("unused-keys", problem)
 
 
 def read_config(path: PathLike) -> dict[str, Any]:
@@ -74,7 +96,8 @@ def read_config(path: PathLike) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise UsageError(f"{file} must hold a JSON object of options.")
     make_config(given)
-    return given
+    warn(unused_keys(given))
+    return _known(given)
 
 
 def _from_numpy(value: object) -> object:
@@ -88,6 +111,4 @@ def config_schema() -> dict[str, Any]:
     schema["properties"]["average"]["type"] = "string"
     for name, described in schema["properties"].items():
         described["title"] = name.replace("_", " ").title()
-    return {"title": "InitializationConfig", "type": "object"} | {
-        key: schema[key] for key in ("properties", "additionalProperties")
-    }
+    return {"title": "InitializationConfig", "type": "object", "properties": schema["properties"]}

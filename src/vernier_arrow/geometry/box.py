@@ -13,6 +13,7 @@ from vernier_arrow.kernel.pairs import Candidates, Overlap, whole_cells
 FRACTION_LIMIT = 1.5  # detectors overshoot the image a little
 SURELY_PIXELS = 8  # no fraction of an image is larger
 NEARLY_ALL = 0.95  # a few odd boxes must not hide what all the others show
+_TINIEST = np.finfo(np.float64).smallest_subnormal
 _GLANCE = 64
 _STRIPS = 32
 _SIDES = ("x", "y", "width", "height")
@@ -49,6 +50,8 @@ def box_area(boxes: Array) -> Array:
 
 
 def as_xywh(boxes: Array, box_format: str) -> Array:
+    if box_format == "yxyx":
+        return as_xywh(boxes[:, [1, 0, 3, 2]], "xyxy")
     if box_format == "xyxy":
         return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
     if box_format == "cxcywh":
@@ -80,7 +83,8 @@ def box_intersection(first: Array, second: Array) -> Array:
 def ratio(shared: Array, detection_area: Array, object_area: Array, crowd: Array) -> Array:
     """Intersection over union, or over the detection's own area against a crowd."""
     union = np.where(crowd, detection_area, detection_area + object_area - shared)
-    union += shared == 0  # zero over anything is zero, and this keeps it from being zero over zero
+    # Only where nothing is shared can the union be zero or, for a negative size, less.
+    np.maximum(union, _TINIEST, out=union)
     iou: Array = shared / union
     return iou
 
@@ -128,7 +132,7 @@ class BoxOverlap:
         y_reach = height * leeway + np.abs(y) * 1e-8 + self._slack.take(cell)
         low, high = self._strips(cell, x - x_reach, x + x_reach)
         first = self._strip_offsets.take(low)
-        count = self._strip_offsets.take(high + 1) - first
+        count = np.maximum(self._strip_offsets.take(high + 1) - first, 0)  # a width may be negative
         return Candidates(self._listing, first, count, (self._y, y, y_reach))
 
     def measure(self, shapes: Array, rows: Array, objects: Array, floor: float) -> Array:

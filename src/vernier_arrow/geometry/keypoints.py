@@ -19,6 +19,9 @@ COCO_SIGMAS = (
 )
 
 
+_SHARE_OF_BOX = 0.53  # what xtcocotools, mmpose and ultralytics take for a missing area
+
+
 class Keypoints(Geometry):
     column = "keypoints"
     sized_by = ("bbox", "segmentation")
@@ -26,12 +29,15 @@ class Keypoints(Geometry):
     is_pose = True
 
     def read_truth(self, objects: Instances) -> tuple[Shapes, Array]:
-        keypoints = _points(objects)
-        boxes = _extent(keypoints) if objects.boxes is None else objects.boxes
-        return {"keypoints": keypoints, "bbox": boxes}, box_area(boxes)
+        keypoints = _points(objects, is_truth=True)
+        boxes = around = objects.boxes
+        if boxes is None or around is None:
+            labelled = np.where(keypoints[:, :, 2:] > 0, keypoints, np.nan)
+            boxes, around = _extent(keypoints), _extent(labelled)
+        return {"keypoints": keypoints, "bbox": boxes}, box_area(around) * _SHARE_OF_BOX
 
     def read_detections(self, found: Instances, truth: Truth) -> tuple[Array, Array, Array]:
-        keypoints = _points(found)
+        keypoints = _points(found, is_truth=False)
         outline, truth_boxes = _extent(keypoints), truth.annotations.shapes["bbox"]
         if look_like_fractions(outline) and truth_boxes.max(initial=0) > SURELY_PIXELS:
             problem = "the keypoints look like fractions of the image. Give pixels."
@@ -69,7 +75,7 @@ class Keypoints(Geometry):
         return flat_values(table["keypoints"])[0].reshape(-1, sigmas.shape[1], 3)
 
 
-def _points(given: Instances) -> Array:
+def _points(given: Instances, is_truth: bool) -> Array:
     """(n, k, 3), with NaN after each row's last keypoint."""
     rows, sigmas, known = given.rows, given.sigmas, given.category >= 0
     assert sigmas is not None
@@ -84,6 +90,8 @@ def _points(given: Instances) -> Array:
         ),
         "For another skeleton, pass its {--sigmas}.",
     )
+    if is_truth:  # no metric reads where an unlabelled keypoint is, and FiftyOne writes NaN there
+        values = np.where(np.isnan(values) & np.repeat(values[2::3] == 0, 3), 0, values)
     rows.by_element(offsets).refuse(
         ~(np.abs(values) < 1e150), "a keypoint is NaN or infinite. Every number must be finite."
     )

@@ -7,8 +7,15 @@ import pyarrow as pa
 
 from vernier_arrow.core import limits
 from vernier_arrow.core.arrays import Array, blocks, offsets_of, owners, sums
-from vernier_arrow.core.arrow import flat_values, flatten, is_list, lists_from_numpy, to_numpy
-from vernier_arrow.core.canonical import Located
+from vernier_arrow.core.arrow import (
+    flat_values,
+    flatten,
+    is_list,
+    lists_from_numpy,
+    rows_as_lists,
+    to_numpy,
+)
+from vernier_arrow.core.canonical import Located, Rows
 from vernier_arrow.core.truth import Truth
 from vernier_arrow.geometry.base import Geometry, Instances, Shapes
 from vernier_arrow.geometry.box import FRACTION_LIMIT, box_intersection, ratio
@@ -19,6 +26,7 @@ from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Candidates, Overlap, whole_cells
 from vernier_arrow.kernel.threads import in_parallel
 
+_STRAY_SHARE = 0.01  # labelling tools leave a few polygons of two points
 _COUNTS_PER_BLOCK = 1 << 18
 _COORDINATES_PER_BLOCK = 1 << 15
 
@@ -61,11 +69,22 @@ def read_masks(given: Instances) -> Masks:
     if not len(given.rows):
         return Masks.join([])
     union, sizes, parts, placed = given.rows.table["segmentation"], given.sizes, [], []
-    for number, read in enumerate((_polygons, _run_lengths, _run_lengths)):
+    for number, read in enumerate((_polygons, _run_lengths, _run_lengths, _polygons)):
         if len(own := np.flatnonzero(to_numpy(union.type_codes) == number)):
-            parts.append(read(given.rows.at(own.copy), union.field(number), sizes[own]))
+            stored = union.field(number)
+            shapes = _rectangles(given, own) if pa.types.is_null(stored.type) else stored
+            parts.append(read(given.rows.at(own.copy), shapes, sizes[own]))
             placed.append(own)
     return parts[0] if len(parts) == 1 else Masks.join(parts)[np.argsort(np.concatenate(placed))]
+
+
+def _rectangles(given: Instances, rows: Array) -> pa.Array:
+    """The boxes of detections without a mask, as the polygons that pycocotools makes of them."""
+    assert given.boxes is not None
+    left, top, width, height = given.boxes[rows].T
+    right, bottom = left + width, top + height
+    corners = rows_as_lists(np.column_stack([left, top, left, bottom, right, bottom, right, top]))
+    return pa.LargeListArray.from_arrays(np.arange(len(rows) + 1), corners)
 
 
 def _checked_sizes(rows: Located, sizes: Array) -> tuple[Array, Array]:
@@ -78,7 +97,7 @@ def _checked_sizes(rows: Located, sizes: Array) -> tuple[Array, Array]:
     return sizes[:, 1].astype(np.int64), sizes[:, 0].astype(np.int64)
 
 
-def _polygons(rows: Located, array: pa.Array, sizes: Array) -> Masks:
+def _polygons(rows: Rows, array: pa.Array, sizes: Array) -> Masks:
     height, width = _checked_sizes(rows, sizes)
     polygons, mask_offsets = flatten(array)
     by_polygon, (coordinates, offsets) = rows.by_element(mask_offsets), flat_values(polygons)
@@ -89,6 +108,10 @@ def _polygons(rows: Located, array: pa.Array, sizes: Array) -> Masks:
         ~(np.abs(coordinates) <= limits.COORDINATE),
         f"a polygon's coordinates must be finite and within ±{limits.COORDINATE:,.0f}.",
     )
+    is_box = (np.diff(mask_offsets) == 1) & (np.diff(offsets[mask_offsets]) == 4)
+    if is_box.sum() > _STRAY_SHARE * len(rows):
+        problem = "the polygon has only four numbers, as a box has, so its mask would be empty."
+        rows.refuse(is_box, problem, "Give the outlines, or use {--iou-type:bbox}.")
     if len(mask_offsets) > 3 and 0 < coordinates.max(initial=0) <= FRACTION_LIMIT < sizes.min() / 8:
         raise rows.error(0, "the polygons look like fractions of the image. Give pixels.")
     points, part_offsets = coordinates.reshape(-1, 2), offsets // 2
@@ -128,6 +151,8 @@ def _run_lengths(rows: Located, array: pa.Array, sizes: Array) -> Masks:
             return masks_from_counts(counts, own, height[block], width[block])
         except MalformedMaskError as error:
             problem = f"the mask's RLE is malformed: {error}. Encode the mask again."
+            if compressed and given[block.start + error.mask].as_py()[:2] in (b"b'", b'b"'):
+                problem = "counts is the repr of Python bytes, b'...'. Save counts.decode()."
             raise rows.error(block.start + error.mask, problem) from None
 
     work = blocks(np.diff(offsets), _COUNTS_PER_BLOCK)
@@ -178,7 +203,9 @@ class MaskOverlap:
 
     def _shared_pixels(self, masks: Masks, objects: Array) -> Array:
         """Each run shares the object's pixels before its stop, less those before its start."""
-        edges = masks.runs + np.repeat(objects << 32, np.diff(masks.offsets))[:, None]
+        edges = (
+            masks.runs + np.repeat(objects.astype(np.int64) << 32, np.diff(masks.offsets))[:, None]
+        )
         run = np.searchsorted(self._starts, edges, side="right") - 1
         before = np.minimum(edges - self._starts.take(run), self._lengths.take(run))
         before += self._before.take(run)

@@ -1,41 +1,116 @@
-"""Canonical boxes, in any layout and unit, as pixel x, y, width, height."""
+"""Canonical shapes, in any layout and unit, in the pixels of their image. Boxes become xywh."""
+
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.arrow import flat_values
-from vernier_arrow.core.canonical import Rows
-from vernier_arrow.core.inputs import BoxFormat
+from vernier_arrow.core.arrays import Array, owners
+from vernier_arrow.core.arrow import flat_values, flatten, lists_from_numpy, to_numpy
+from vernier_arrow.core.canonical import MASK_FORMS, Rows
+from vernier_arrow.core.detections import Reading
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.resizing import Resizing
+from vernier_arrow.core.text import counted
 from vernier_arrow.geometry.box import FRACTION_LIMIT, as_xywh
 
+_CLIPPED_SHARE = 0.01  # clipping a box that lies outside its image leaves a negative size
 
-def read_boxes(rows: Rows, box_format: BoxFormat | None, fix: str) -> tuple[Array, bool]:
-    """The boxes as xywh, and whether that is only assumed: neither source nor user said so."""
-    box_format = rows.box_format or box_format
-    given = flat_values(rows.table["bbox"])[0].reshape(-1, 4)
-    boxes = as_xywh(given, box_format or "xywh")
-    if boxes.min(initial=0) < 0 and min(boxes[:, 2].min(), boxes[:, 3].min()) < 0:
+
+def written_boxes(rows: Rows) -> Array:
+    return flat_values(rows.table["bbox"])[0].reshape(-1, 4)
+
+
+def read_boxes(rows: Rows, reading: Reading, findings: list[Finding] | None = None) -> Array:
+    """As xywh. Only detections, which have `findings`, may have a few of negative size."""
+    box_format, given = rows.box_format or reading.box_format or "xywh", written_boxes(rows)
+    boxes = as_xywh(given, box_format)
+    if boxes.min(initial=0) >= 0 or min(boxes[:, 2].min(), boxes[:, 3].min()) >= 0:
+        return boxes
+    is_negative = (boxes[:, 2:] < 0).any(axis=1)
+    if findings is None or is_negative.mean() > _CLIPPED_SHARE:
+        option = "{--gt-box-format}" if findings is None else "{--box-format}"
         rows.refuse(
-            (boxes[:, 2:] < 0).any(axis=1),
+            is_negative,
             lambda row: (
                 f"bbox {given[row].tolist()} has a negative width or height when read as "
-                f"{box_format or 'xywh'}."
+                f"{box_format}."
             ),
-            fix,
+            "Correct it." if rows.box_format else f"Correct it, or set {option}.",
             "negative-box",
         )
-    return boxes, box_format is None and len(boxes) > 0
+    else:
+        problem = (
+            f"a width or height is negative in {counted(int(is_negative.sum()), 'box')}, first in "
+            f"{rows.locate(int(is_negative.argmax()))}. As in pycocotools, they match nothing."
+        )
+        findings.append(Finding("negative-box", problem, source=rows.name))
+    return boxes
 
 
-def in_pixels(boxes: Array, sizes: Array, rows: Rows) -> Array:
-    """Fractions scaled by the (width, height) of each box's image."""
+@dataclass(frozen=True)
+class Scaling:
+    """For each row and axis, what turns a written coordinate into a pixel of the image."""
+
+    factor: Array
+    shift: Array
+
+    @classmethod
+    def of(cls, reading: Reading, sizes: Array) -> "Scaling":
+        """`sizes` holds the (width, height) of each row's image."""
+        in_fractions = reading.box_units == "fractions"
+        if not (resizing := Resizing.parse(reading.resized)):
+            return cls(sizes if in_fractions else np.ones_like(sizes), np.zeros_like(sizes))
+        scale, padding, canvas = resizing.placement(sizes)
+        return cls((canvas if in_fractions else 1) / scale, -padding / scale)
+
+    def boxes(self, boxes: Array) -> Array:
+        return np.hstack([boxes[:, :2] * self.factor + self.shift, boxes[:, 2:] * self.factor])
+
+    def outlines(self, rows: Rows) -> Rows:
+        """With keypoints and polygons scaled. Run lengths state their own size."""
+        if "keypoints" in rows:
+            moved = self._points(rows.table["keypoints"], np.arange(len(rows)), 3)
+            rows = rows.replacing(keypoints=moved)
+        if "segmentation" not in rows or not len(rows):
+            return rows
+        union = rows.table["segmentation"]
+        masks, *others = (union.field(form) for form in range(len(MASK_FORMS)))
+        polygons, offsets = flatten(masks)
+        row = np.flatnonzero(to_numpy(union.type_codes) == 0)[owners(np.diff(offsets))]
+        forms = [pa.LargeListArray.from_arrays(offsets, self._points(polygons, row, 2)), *others]
+        union = pa.UnionArray.from_dense(union.type_codes, union.offsets, forms, [*MASK_FORMS])
+        return rows.replacing(segmentation=union)
+
+    def _points(self, lists: pa.Array, row: Array, size: int) -> pa.Array:
+        values, offsets = flat_values(lists)
+        if (offsets % size).any():
+            return lists  # their geometry refuses them
+        points, row = values.reshape(-1, size).copy(), np.repeat(row, np.diff(offsets) // size)
+        points[:, :2] = points[:, :2] * self.factor[row] + self.shift[row]
+        return lists_from_numpy(points, offsets)
+
+
+def in_pixels(
+    rows: Rows, boxes: Array | None, sizes: Array, reading: Reading, defaults: Reading
+) -> tuple[Rows, Array | None]:
+    """The unit that a user gives is that of the boxes. A format's is that of all its shapes."""
+    of_outlines = Reading(
+        box_units=defaults.box_units and reading.box_units, resized=reading.resized
+    )
+    if reading.box_units == "fractions" and boxes is None and not of_outlines.box_units:
+        reading = of_outlines
+    if reading.box_units != "fractions" and not Resizing.parse(reading.resized):
+        return rows, boxes
+    what = "boxes in fractions" if reading.box_units == "fractions" else "resized coordinates"
     rows.refuse(
         ~(sizes > 0).all(axis=1),
-        "boxes in fractions need their image's size. Add width and height to the truth's images.",
+        f"{what} need their image's size. Add width and height to the truth's images.",
     )
-    rows.refuse(
-        (boxes > 2 * FRACTION_LIMIT).any(axis=1),
-        "this box is too large to be in fractions of its image. Check the units.",
-    )
-    scaled: Array = boxes * np.tile(sizes, 2)
-    return scaled
+    if boxes is not None and reading.box_units == "fractions":
+        rows.refuse(
+            (boxes > 2 * FRACTION_LIMIT).any(axis=1),
+            "this box is too large to be in fractions of its image. Check the units.",
+        )
+    rows = Scaling.of(of_outlines, sizes).outlines(rows)
+    return rows, None if boxes is None else Scaling.of(reading, sizes).boxes(boxes)

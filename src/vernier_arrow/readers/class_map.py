@@ -13,7 +13,8 @@ from vernier_arrow.core.detections import ClassMap
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.text import cell_text, listed, whole_number
 from vernier_arrow.core.truth import Truth
-from vernier_arrow.core.vocabulary import UNKNOWN, Vocabulary, distinct
+from vernier_arrow.core.vocabulary import AMBIGUOUS, UNKNOWN, Vocabulary, distinct
+from vernier_arrow.readers.formats.yolo_layout import YAML, describe, name_list
 from vernier_arrow.readers.tabular.sources import as_file, open_records
 from vernier_arrow.readers.tabular.values import texts
 
@@ -28,10 +29,12 @@ def read_class_map(source: Any) -> ClassMap | None:
     if isinstance(source, str) and re.fullmatch(r"[+-]?\d{1,9}", source):
         return int(source)
     if file := as_file(source):
-        if file.kind == "json":
+        if file.path.suffix.lower() in YAML:
+            source = describe(file.path, needs_split=False).names
+        elif file.path.suffix.lower() in (".txt", ".names"):
+            source = name_list(file.path)
+        elif file.kind == "json":
             source = file.json()
-        elif file.path.suffix.lower() == ".txt":
-            source = [line.strip() for line in file.text.strip().splitlines()]
         else:
             records = open_records(file, "", ("from",))
             old, new = (
@@ -44,7 +47,8 @@ def read_class_map(source: Any) -> ClassMap | None:
         source = dict(enumerate(source))
     if not isinstance(source, Mapping):
         raise UsageError("a class map is an offset, 'index', or a file that maps class to class.")
-    return {_class_text(key): cell_text(value) for key, value in source.items()}
+    targets = map(cell_text, source.values())
+    return {_class_text(key): to and to.strip() for key, to in zip(source, targets, strict=True)}
 
 
 def _class_text(key: object) -> str:
@@ -54,7 +58,7 @@ def _class_text(key: object) -> str:
 
 def read_classes(rows: Rows, truth: Truth, class_map: ClassMap | None) -> tuple[Array, Array]:
     """Each detection's class as written, and its index among the truth's."""
-    classes = truth.classes
+    classes = truth.named_classes
     # Where classes do not matter, proposals may have none, or a dummy that the truth lacks.
     may_be_classless = not truth.settings.use_cats and classes.n_evaluated
     if "category_id" not in rows:
@@ -71,9 +75,26 @@ def read_classes(rows: Rows, truth: Truth, class_map: ClassMap | None) -> tuple[
         category = map_classes(given, classes, class_map)
     except InputError as error:
         raise InputError(replace(error.finding, source=rows.name)) from None
+    if category.min() == AMBIGUOUS:
+        rows.refuse(
+            category == AMBIGUOUS,
+            lambda row: f"category {given[row]} fits several of the truth's.",
+            "Use its ids, or pass a {--class-map} to them.",
+            "class-map",
+        )
     if may_be_classless and class_map is None and category.max() < 0 and (given == given[0]).all():
         return _classless(classes, len(rows))
     return given, category
+
+
+def past_empty_parent(rows: Rows, truth: Truth) -> ClassMap:
+    """The map for YOLO's positions. Roboflow's YOLO export lacks the parent that is COCO's 0."""
+    ids = truth.classes.ids
+    if ids.dtype == object or not np.array_equal(np.sort(ids), np.arange(max(len(ids), 2))):
+        return "index"
+    first, given = int(ids.argmin()), rows["category_id"]
+    has_parent = truth.classes.names[first] and not truth.named_classes.names[first]
+    return 1 if has_parent and given.dtype != object and given.max() < len(ids) - 1 else "index"
 
 
 def _classless(classes: Vocabulary, count: int) -> tuple[Array, Array]:

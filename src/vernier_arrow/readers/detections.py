@@ -1,151 +1,112 @@
 """A run's detections, from their canonical tables, in the truth's terms."""
 
+from dataclasses import replace
+
 import numpy as np
-import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.canonical import Dataset, Rows
+from vernier_arrow.core.canonical import MASK_FORMS, Dataset, Rows
 from vernier_arrow.core.detections import Detections, Reading
-from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.text import brief, counted, listed
+from vernier_arrow.core.text import counted, listed
 from vernier_arrow.core.truth import Truth
-from vernier_arrow.core.vocabulary import AMBIGUOUS, Vocabulary, distinct
+from vernier_arrow.core.vocabulary import Vocabulary
 from vernier_arrow.geometry.base import Instances
-from vernier_arrow.geometry.box import box_area
+from vernier_arrow.geometry.box import box_area, look_like_fractions
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.readers.boxes import in_pixels, read_boxes
-from vernier_arrow.readers.checks.classes import check_classes
-from vernier_arrow.readers.checks.options import check_options
-from vernier_arrow.readers.checks.sample import Sample, check_boxes_beside
-from vernier_arrow.readers.class_map import as_mapped, read_classes
+from vernier_arrow.readers.checks.box_layout import check_boxes_beside, check_same_units
+from vernier_arrow.readers.checks.readings import check_readings
+from vernier_arrow.readers.checks.repeats import repeated_rows
+from vernier_arrow.readers.checks.sample import Sample
+from vernier_arrow.readers.class_map import as_mapped, past_empty_parent, read_classes
+from vernier_arrow.readers.references import in_truth_terms, read_images
 
 
 def read_detections(
     dataset: Dataset,
     truth: PreparedTruth,
-    reading: Reading,
+    stated: Reading,
     findings: list[Finding],
     is_trusted: bool,
 ) -> Detections:
-    rows, geometry, defaults = in_truth_terms(dataset, truth), truth.geometry, dataset.defaults
+    """`stated` is what the user says. If it `is_trusted`, the data cannot contradict it."""
+    rows, geometry = in_truth_terms(dataset, truth, stated), truth.geometry
     if not len(rows):
         nobody = np.zeros(0, np.int32)
         none = Instances(rows, nobody, nobody, np.zeros((0, 4)), truth.sizes, truth.sigmas)
         shapes, area, _ = geometry.read_detections(none, truth)
         return Detections(nobody, nobody, np.zeros(0), area, shapes)
-    image, as_stems = _images(rows, truth.images, reading, findings)
-    class_map = defaults.class_map if reading.class_map is None else reading.class_map
-    given_class, category = read_classes(rows, truth, class_map)
-    units, boxes, is_assumed = reading.box_units or defaults.box_units, None, False
-    if "bbox" in rows:
-        boxes, is_assumed = read_boxes(
-            rows, reading.box_format, "Correct it, or set {--box-format}."
-        )
-        if units == "fractions" and not truth.in_fractions:
-            boxes = in_pixels(boxes, np.vstack([truth.sizes, [1, 1]])[np.maximum(image, -1)], rows)
-    found = Instances(rows, image, category, boxes, truth.sizes, truth.sigmas)
+    reading = stated.over(dataset.defaults)
+    if stated.class_map is None and reading.class_map == "index":
+        reading = replace(reading, class_map=past_empty_parent(rows, truth))
+    image = read_images(rows, truth.images, reading, findings)
+    given_class, category = read_classes(rows, truth, reading.class_map)
+    boxes = read_boxes(rows, reading, findings) if "bbox" in rows else None
+    found = _in_truth_units(
+        Instances(rows, image, category, boxes, truth.sizes, truth.sigmas), dataset, truth, reading
+    )
     shapes, area, outline = geometry.read_detections(found, truth)
-    if boxes is not None and geometry.sized_by:
-        check_boxes_beside(rows.name, boxes, outline, is_assumed, units is None)
-        area = box_area(boxes)
+    if found.boxes is not None and geometry.sized_by:
+        findings += _boxes_for_masks(rows)
+        if reading.area_from != "mask" or "segmentation" not in rows:
+            check_boxes_beside(rows, found.boxes, outline, reading)
+            area = box_area(found.boxes)
     detections = Detections(image, category, rows["score"], area, shapes)
-    sample = Sample(rows.name, detections, truth)
-    if shapes is boxes:
-        sample.check_boxes(is_assumed, units is None)
-    if as_stems is not None:
-        sample.check_images(as_stems)
-    if not is_trusted:
-        check_options(sample, rows, reading, given_class, has_boxes=shapes is boxes)
-    if reading.class_map is None:
-        check_classes(sample, given_class, by_position=class_map is not None)
+    check_readings(Sample(rows, detections, given_class, truth, reading, stated), is_trusted)
     if (unknown := category < 0).any():
         problem = (
             f"left out {counted(int(unknown.sum()), 'detection')} whose category is not in the "
-            f"truth: {listed(as_mapped(given_class[unknown], class_map))}."
+            f"truth: {listed(as_mapped(given_class[unknown], reading.class_map))}."
         )
         findings.append(Finding("unknown-classes", problem, source=rows.name))
-    return _evaluated(detections, truth)
+    return _evaluated(detections, truth, repeated_rows(rows, detections, outline, truth, reading))
 
 
-def in_truth_terms(dataset: Dataset, truth: Truth) -> Rows:
-    """Exporters such as FiftyOne renumber images and classes, so their names win over ids."""
-    rows = dataset.objects
-    if dataset.images and (names := _own_names(rows, "image_id", dataset.images, truth.images)):
-        rows = rows.replacing(image_id=None, file_name=names)
-    if dataset.classes and (
-        names := _own_names(rows, "category_id", dataset.classes, truth.classes)
-    ):
-        rows = rows.replacing(category_id=names)
-    return rows
+def _in_truth_units(
+    found: Instances, dataset: Dataset, truth: Truth, reading: Reading
+) -> Instances:
+    rows, boxes = found.rows, found.boxes
+    if truth.in_fractions and boxes is not None:
+        # An IoU is the same in fractions, so the run's own image sizes will do.
+        if dataset.images and not look_like_fractions(boxes):
+            sizes = _own_sizes(dataset.images, dataset.objects)
+            boxes = boxes / np.tile(sizes, 2) if (sizes > 0).all() else boxes
+        if reading.box_units is None:
+            check_same_units(rows, boxes, truth)
+        return replace(found, boxes=boxes)
+    if reading.box_units == "fractions" or reading.resized:
+        sizes = np.where(found.image[:, None] < 0, 1, found.sizes)  # those are left out later
+        rows, boxes = in_pixels(rows, boxes, sizes, reading, dataset.defaults)
+    return replace(found, rows=rows, boxes=boxes)
 
 
-def _own_names(rows: Rows, column: str, listing: Rows, known: Vocabulary) -> pa.Array | None:
-    """The name of each row's image or class; None if the listing agrees with the truth's ids."""
-    ids, names = listing["id"], [name or "" for name in listing["name"]]
-    by_name, by_id = known.by_name(np.array(names, object)), known.by_id(ids)
-    is_anothers = (by_id >= 0) & np.isin(by_id, by_name[by_name >= 0])
-    if column not in rows or not np.where(by_name >= 0, by_name != by_id, is_anothers).any():
-        return None
-    name_by_id, (values, which) = (
-        dict(zip(map(str, ids), names, strict=True)),
-        distinct(rows[column]),
-    )
-    if missing := [value for value in values if not name_by_id.get(str(value))]:
-        raise InputError(
-            f"{rows.name} numbers differently from the truth, and gives no name for "
-            f"{column} {missing[0]}. List it, or use the truth's ids."
-        )
-    return pa.array([name_by_id[str(value)] for value in values], pa.string()).take(which)
+def _own_sizes(images: Rows, rows: Rows) -> Array:
+    """The (width, height) that a run itself lists for each row's image; NaN where it does not."""
+    known = Vocabulary(images["id"], images["name"].tolist(), len(images), of_files=True)
+    index = known.resolve(rows["image_id" if "image_id" in rows else "file_name"])
+    sizes = np.column_stack([images["width"], images["height"]])
+    return np.where(index[:, None] < 0, np.nan, sizes[np.maximum(index, 0)])
 
 
-def _images(
-    rows: Rows, known: Vocabulary, reading: Reading, findings: list[Finding]
-) -> tuple[Array, Array | None]:
-    """Each detection's image and, if ids could be file stems as well, what they would then mean."""
-    key, has_ids = reading.image_key, "image_id" in rows
-    if has_ids and "file_name" in rows and key != "id":
-        image = known.by_name(rows["file_name"])
-        if image.min() >= 0:
-            return image, None
-    references = rows["image_id" if has_ids else "file_name"]
-    if key is None:
-        image = known.resolve(references, prefer_names=not has_ids)
-    else:
-        image = (known.by_id if key == "id" else known.by_name)(references)
-    if image.min() < 0:
-        findings.append(_unknown_images(rows, references, image, reading.skip_unknown_images))
-    return image, known.ids_as_stems if has_ids and key is None else None
+def _boxes_for_masks(rows: Rows) -> list[Finding]:
+    if "segmentation" not in rows:
+        return []
+    count = len(rows.table["segmentation"].field([*MASK_FORMS].index("box")))
+    problem = f"as in pycocotools, boxes stand in for {counted(count, 'missing mask')}."
+    return [Finding("boxes-as-masks", problem, source=rows.name)] if count else []
 
 
-def _unknown_images(rows: Rows, references: Array, image: Array, may_skip: bool) -> Finding:
-    def problem(row: int) -> str:
-        fault = "fits several images of" if image[row] == AMBIGUOUS else "is not in"
-        return f"image {brief(references[row : row + 1].item())} {fault} the ground truth."
-
-    unknown = image < 0
-    fix = "Check that both are of the same split, or leave it out: {--skip-unknown-images:True}."
-    rows.refuse(
-        image == AMBIGUOUS if may_skip and not unknown.all() else unknown,
-        problem,
-        fix,
-        "unknown-images",
-    )
-    left_out = (
-        f"left out {counted(int(unknown.sum()), 'detection')} on images that are not in the "
-        f"truth: {listed(distinct(references[unknown])[0])}."
-    )
-    return Finding("unknown-images", left_out, source=rows.name)
-
-
-def _evaluated(detections: Detections, truth: Truth) -> Detections:
+def _evaluated(detections: Detections, truth: Truth, repeated: Array) -> Detections:
     """Without those on images or of classes that are unknown or outside the chosen subset."""
     bounds = (
         (detections.image, truth.images.n_evaluated),
         (detections.category, truth.classes.n_evaluated),
     )
-    if all(index.min() >= 0 and index.max() < count for index, count in bounds):
+    if not len(repeated) and all(index.min() >= 0 and index.max() < n for index, n in bounds):
         return detections
-    rows = np.flatnonzero(np.all([(index >= 0) & (index < n) for index, n in bounds], axis=0))
+    is_kept = np.all([(index >= 0) & (index < n) for index, n in bounds], axis=0)
+    is_kept[repeated] = False
+    rows = np.flatnonzero(is_kept)
     columns = {name: values[rows] for name, values in vars(detections).items() if name != "row"}
     return Detections(**columns, row=rows)

@@ -1,15 +1,18 @@
 """A ground truth, from its canonical tables."""
 
+from dataclasses import replace
+from typing import get_args
+
 import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.arrow import is_numeric
+from vernier_arrow.core.arrow import from_numpy, is_numeric
 from vernier_arrow.core.canonical import Dataset, Rows
 from vernier_arrow.core.detections import Reading
-from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.errors import UsageError, check_choice
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.inputs import SigmasSource
+from vernier_arrow.core.inputs import Crowds, SigmasSource
 from vernier_arrow.core.metrics import AREA_RANGES
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.core.text import brief, counted
@@ -21,6 +24,8 @@ from vernier_arrow.geometry.box import look_like_fractions
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.readers.boxes import in_pixels, read_boxes
 from vernier_arrow.readers.checks.truth import (
+    check_crowds,
+    check_extent,
     check_truth_boxes,
     in_fractions,
     refuse_case_variants,
@@ -39,12 +44,20 @@ def read_truth(
     reading: Reading,
     sigmas: SigmasSource | None,
     findings: list[Finding],
+    crowds: Crowds | None = None,
 ) -> PreparedTruth:
+    check_choice("crowds", crowds, get_args(Crowds))
     geometry = GEOMETRIES[settings.iou_type]
     if sigmas is not None and not geometry.is_pose:
         raise UsageError("sigmas apply only to keypoints.", "Add {--iou-type:keypoints}.")
     dataset = read_dataset(Request(source, geometry, is_truth=True))
-    return truth_of(dataset, settings, reading, sigmas, findings)
+    if crowds == "objects":
+        ordinary = from_numpy(np.zeros(len(dataset.objects), bool))
+        dataset = replace(dataset, objects=dataset.objects.replacing(iscrowd=ordinary))
+    truth = truth_of(dataset, settings, reading, sigmas, findings)
+    if crowds is None:
+        findings += check_crowds(dataset.objects.name, truth)
+    return truth
 
 
 def truth_of(
@@ -61,21 +74,27 @@ def truth_of(
     image = _references(rows, images, "image", "image_id" if "image_id" in rows else "file_name")
     category = _references(rows, classes, "category", "category_id")
     table = _sigmas(sigmas, classes, settings) if geometry.is_pose else None
-    boxes = _boxes(rows, sizes[image], reading) if "bbox" in rows else None
+    reading = reading.over(dataset.defaults)
+    boxes = read_boxes(rows, reading) if "bbox" in rows else None
+    if boxes is not None and len(boxes) and not (rows.box_format or reading.box_format):
+        check_truth_boxes(rows, boxes, sizes[image])
+    rows, boxes = in_pixels(rows, boxes, sizes[image], reading, dataset.defaults)
     objects = Instances(rows, image, category, boxes, sizes, table)
     shapes, own_area = geometry.read_truth(objects)
-    findings += truth_findings(rows)
+    findings += (*dataset.findings, *truth_findings(rows))
     if (
         boxes is not None
         and not geometry.sized_by
         and not reading.box_units
         and look_like_fractions(boxes)
     ):
-        findings.append(in_fractions(rows))
+        findings.append(in_fractions(rows, has_sizes=bool((sizes > 0).all())))
         area = np.full(len(rows), np.nan)
     else:
-        area = _areas(rows, own_area, findings)
+        area = _areas(rows, own_area, sizes[image].prod(axis=1), findings)
     ignore = rows["ignore"] | geometry.unmatchable(objects, shapes)
+    if geometry.is_pose:
+        check_extent(rows, area, ~(ignore | rows["iscrowd"]))
     annotations = Annotations(rows["id"], image, category, area, rows["iscrowd"], ignore, shapes)
     return PreparedTruth(
         settings, images, classes, sizes, annotations.in_cell_order(len(classes)), table, position
@@ -125,17 +144,10 @@ def _references(rows: Rows, known: Vocabulary, what: str, column: str) -> Array:
     return index
 
 
-def _boxes(rows: Rows, sizes: Array, reading: Reading) -> Array:
-    boxes, is_assumed = read_boxes(
-        rows, reading.box_format, "Correct it, or set {--gt-box-format}."
-    )
-    if is_assumed:
-        check_truth_boxes(rows.name, boxes, sizes)
-    return in_pixels(boxes, sizes, rows) if reading.box_units == "fractions" else boxes
-
-
-def _areas(rows: Rows, of_shape: Array, findings: list[Finding]) -> Array:
+def _areas(rows: Rows, of_shape: Array, of_image: Array, findings: list[Finding]) -> Array:
     """The `area` field, except where it is missing or evidently a placeholder."""
+    if "area" not in rows:
+        return of_shape
     area = rows["area"]
     derived = ~np.isfinite(area) | (area < 0) | ((area <= 1) & (of_shape > _SMALL))
     stated = area[~derived]
@@ -143,6 +155,8 @@ def _areas(rows: Rows, of_shape: Array, findings: list[Finding]) -> Array:
         derived |= derived.any() or of_shape.max() > 16
     elif len(stated) >= 10 and not np.ptp(stated) and stated[0] not in (_SMALL, _LARGE):
         derived |= of_shape.max() > 4 * of_shape.min()
+    if len(stated) and (area == of_image)[~derived].all():  # written for the whole canvas
+        derived |= np.median(of_shape / of_image) < 0.5
     if derived.any():
         problem = (
             f"'area' is missing or a placeholder for {counted(int(derived.sum()), 'object')}, "

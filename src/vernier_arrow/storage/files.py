@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -25,12 +26,15 @@ KINDS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
 }
+# What is left of the last value of a JSON text that was cut: a piece of a string, number or word.
+_UNFINISHED = re.compile(r"""(?:"(?:[^"\\\n]|\\.)*+\\?|[\w.+\\-]*+)[\s\0]*""")
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".npy", ".npz")
 
 
 def split_extension(name: str) -> tuple[str, str]:
     """`fog.json.gz` as `fog` and `.json`."""
-    base = name[:-3] if name.lower().endswith(".gz") else name
+    # pandas' `.parquet.gzip` is plain Parquet, whose pages are compressed.
+    base = re.sub(r"(?i)\.gz$|(?<=\.parquet)\.gzip$", "", name)
     stem, dot, extension = base.rpartition(".")
     return (stem, dot + extension.lower()) if stem and "/" not in extension else (base, "")
 
@@ -44,6 +48,7 @@ class File:
     """Read at most once, so that a fingerprint and a parse see the same bytes."""
 
     path: AnyPath
+    may_be_empty: bool = False
 
     @classmethod
     def at(cls, path: "PathLike | RemotePath | File") -> "File":
@@ -93,10 +98,10 @@ class File:
                 data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(allowed + 1)
                 self._check_size(len(data), allowed)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise self.damaged("gzip", error) from None
+            raise self.damaged("gzip", error, isinstance(error, EOFError)) from None
         except OSError as error:
             raise unreadable(self, error) from None
-        if not data or data.isspace():
+        if (not data or data.isspace()) and not self.may_be_empty:
             raise InputError(
                 f"{self} is empty, so it may not have been written completely.",
                 "For a run without detections, write [] to a .json file.",
@@ -120,17 +125,21 @@ class File:
                 "Store the data as Parquet.",
             )
 
-    def damaged(self, what: str, error: object) -> InputError:
-        return InputError(
-            f"{self} is not valid {what}; it may be truncated ({error}).", "Write or copy it again."
-        )
+    def damaged(self, what: str, error: object, is_cut_short: bool = False) -> InputError:
+        if is_cut_short:
+            problem = f"{self} is not valid {what}; it may be truncated ({error})."
+            return InputError(problem, "Write or copy it again.")
+        return InputError(f"{self} is not valid {what} ({error}).", "Correct it, or save it anew.")
 
     def json(self, decoder: msgspec.json.Decoder[Any] | None = None) -> Any:
         """The document, by `decoder` if it is of the usual form and else as plain objects."""
         if decoder is not None:
             with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
                 return decoder.decode(self.data)
-        return self.parse(self.text)
+        text = self.text
+        if split_extension(self.path.name)[1] not in KINDS and text.lstrip()[:1] not in "[{":
+            raise unknown_format(self)
+        return self.parse(text)
 
     def parse(self, text: str, first_line: int = 1) -> Any:
         """The standard parser takes the NaN that Python writes, so that its record can be named."""
@@ -145,9 +154,15 @@ class File:
                     f"{self}: more follows the JSON document at {where}.",
                     "If it has a record on each line, name it .jsonl.",
                 ) from None
-            raise self.damaged("JSON", f"{where}: {error.msg}") from None
+            is_cut_short = _UNFINISHED.fullmatch(text, error.pos) and text.lstrip()[:1] in "[{"
+            raise self.damaged("JSON", f"{where}: {error.msg}", bool(is_cut_short)) from None
         except ValueError as error:
             raise self.damaged("JSON", error) from None
+
+
+def unknown_format(source: object, found: str = "") -> InputError:
+    problem = f"{source} is not in a format that is read here{found and ': '}{found}."
+    return InputError(problem, "Check that this is the right file.", "unknown-format")
 
 
 def too_deep(where: str) -> InputError:

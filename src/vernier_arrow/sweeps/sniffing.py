@@ -6,7 +6,6 @@ import re
 import zlib
 from collections.abc import Iterator
 from enum import IntEnum
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,21 +13,25 @@ import pyarrow.parquet as pq
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import plain_name
 from vernier_arrow.readers.formats import fields
-from vernier_arrow.readers.formats.yolo import label_files
+from vernier_arrow.readers.formats.lines import label_files
+from vernier_arrow.readers.formats.predictions import keyed_by_image
+from vernier_arrow.readers.formats.voc_results import is_class_file
+from vernier_arrow.readers.tabular.frames import range_indexes
 from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.shards import are_shards, columnar_files
 from vernier_arrow.readers.tabular.sources import as_records, is_coco, open_source
 from vernier_arrow.storage.files import KINDS, File, split_extension
 from vernier_arrow.storage.paths import AnyPath, children, open_seekable, resolved
 from vernier_arrow.study.names import HEADER
 
 _HEAD_BYTES = 1 << 12
-_YOLO_LINE = re.compile(rb"\s*\d+(?:\.0)?(?:[ \t]+[-+\d.e]+){4,5}\s*(?:[\r\n]|$)")
+_YOLO_LINE = re.compile(r"\s*\d+(?:\.0)?(?:[ \t]+[-+\d.e]+){4,}\s*")
 
 
 def entries(
     folder: AnyPath, inside: frozenset[AnyPath] = frozenset()
 ) -> Iterator[tuple[str, AnyPath]]:
-    """Files and folders of labels by relative path, through links; not hidden ones or studies."""
+    """Files, and folders that are one run, through links; not hidden ones or studies."""
     listing = {path.name: path for path in children(folder) if not path.name.startswith(".")}
     if resolved(folder) in inside or (inside and HEADER in listing):
         return
@@ -44,9 +47,12 @@ def entries(
 
 
 def _of_folder(folder: AnyPath) -> "Content":
-    heads = [head for head in map(_head, label_files(folder)[:20]) if head.strip()]
-    if any(map(_YOLO_LINE.match, heads)):
+    heads = {path: head for path in label_files(folder)[:20] if (head := _head(path).strip())}
+    if any(_is_label_file(path, head) for path, head in heads.items()):
         return Content.DETECTIONS
+    if shards := _shards_alone(folder):
+        content = content_of(shards[0])
+        return Content.NO_DATA if content is Content.OTHER_DATA else content
     # ultralytics leaves an empty one for a run without detections.
     is_labels = (
         folder.name == "labels" and not heads and not any(p.is_dir() for p in children(folder))
@@ -54,9 +60,18 @@ def _of_folder(folder: AnyPath) -> "Content":
     return Content.UNCLEAR if is_labels else Content.NO_DATA
 
 
-def _is_yolo(folder: Path) -> bool:
-    heads = filter(None, map(_head, label_files(folder)[:20])) if os.access(folder, os.R_OK) else ()
-    return any(_YOLO_LINE.match(head) for head in heads)
+def _is_label_file(path: AnyPath, head: bytes) -> bool:
+    first_line = b"".join(head.splitlines()[:1]).decode("utf-8-sig", "replace")
+    return bool(_YOLO_LINE.fullmatch(first_line)) or is_class_file(path.stem, first_line.split())
+
+
+def _shards_alone(folder: AnyPath) -> list[AnyPath]:
+    """A folder is one run only if it hides no other: no folder, and no other detections."""
+    if not are_shards(shards := columnar_files(folder)):
+        return []
+    others = [p for p in children(folder) if p not in shards and p.name[0] not in "._"]
+    hides_runs = any(p.is_dir() or content_of(p) is Content.DETECTIONS for p in others)
+    return [] if hides_runs else shards
 
 
 def _head(path: AnyPath) -> bytes:
@@ -88,7 +103,8 @@ def content_of(path: AnyPath) -> Content:
     if kind == "parquet" and not File(path).is_gzipped:
         try:
             with open_seekable(path) as source:
-                return _by_columns({*pq.read_schema(source).names})
+                schema = pq.read_schema(source)
+            return _by_columns({*schema.names, *range_indexes(schema)})
         except (pa.ArrowException, OSError):
             return Content.UNCLEAR
     head = _head(path).decode(errors="replace").lstrip("\ufeff \r\n\t")
@@ -101,7 +117,7 @@ def content_of(path: AnyPath) -> Content:
 
 
 def holds_detections(file: AnyPath) -> bool:
-    return bool(_YOLO_LINE.match(_head(file))) or content_of(file) is Content.DETECTIONS
+    return _is_label_file(file, _head(file).strip()) or content_of(file) is Content.DETECTIONS
 
 
 def _by_reading(file: File) -> Content:
@@ -110,7 +126,7 @@ def _by_reading(file: File) -> Content:
     except InputError:
         return Content.UNCLEAR if file.kind != "csv" else Content.OTHER_DATA
     try:
-        records = as_records(opened, str(file))
+        records = keyed_by_image(opened, str(file)) or as_records(opened, str(file))
     except InputError:
         return Content.OTHER_DATA
     if not isinstance(opened, Records) and is_coco(opened) and records.length:

@@ -1,4 +1,4 @@
-"""What boxes read as pixel xywh look like on their own, without another side to match them to.
+"""What boxes read as pixel xywh look like, without matching them to the other side.
 
 Each test allows for a few odd boxes, which must not hide what all the others show.
 """
@@ -6,9 +6,26 @@ Each test allows for a few odd boxes, which must not hide what all the others sh
 import numpy as np
 
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.geometry.box import NEARLY_ALL
+from vernier_arrow.core.canonical import Rows
+from vernier_arrow.core.detections import Reading
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.truth import Truth
+from vernier_arrow.geometry.box import (
+    NEARLY_ALL,
+    SURELY_PIXELS,
+    as_xywh,
+    box_iou,
+    look_like_fractions,
+)
 
-OTHER_FORMATS = {"xyxy": "two corners", "cxcywh": "a centre and a size"}  # in words
+IN_WORDS = {
+    "xywh": "a corner and a size",
+    "xyxy": "two corners",
+    "cxcywh": "a centre and a size",
+    "yxyx": "two corners with y first",
+}
+ADD_SIZES = "Give the truth's images a width and height; for YOLO, keep the images with the labels."
+_ENOUGH = 20_000
 
 
 def look_like_corners(boxes: Array, sizes: Array) -> bool:
@@ -51,3 +68,34 @@ def _only_fit_by(far_corner: Array, boxes: Array, sizes: Array) -> bool:
     outside = (boxes[:, :2] + boxes[:, 2:] > edge).any(axis=1)
     rescued = int((outside & (far_corner <= edge).all(axis=1)).sum())
     return rescued >= max(3, 0.1 * len(boxes), 0.8 * int(outside.sum()))
+
+
+def check_same_units(rows: Rows, boxes: Array, truth: Truth) -> None:
+    """For a truth in fractions."""
+    if np.median(boxes[:: len(boxes) // _ENOUGH + 1].max(axis=1)) > SURELY_PIXELS:
+        scale = "Pass {--gt-box-units:fractions}, or give both in the same units."
+        raise InputError(
+            "the boxes are in pixels, but the truth's look like fractions of the image.",
+            scale if (truth.sizes > 0).all() else ADD_SIZES,
+            "gt-box-units",
+            rows.name,
+        )
+
+
+def check_boxes_beside(rows: Rows, boxes: Array, outline: Array, reading: Reading) -> None:
+    """A box beside a mask or keypoints sets the detection's size. `outline` is around those."""
+    about = f"{rows.name}: the boxes, which set each detection's size, look like"
+    if not reading.box_units and look_like_fractions(boxes) and outline.max() > SURELY_PIXELS:
+        fix = "Pass {--box-units:fractions}, or pixels if they are not."
+        raise InputError(f"{about} fractions of the image.", fix, "box-units")
+    if rows.box_format or reading.box_format:
+        return
+    step = len(boxes) // _ENOUGH + 1
+    boxes, outline = boxes[::step], outline[::step]
+    given, as_corners = (
+        np.median(box_iou(own, outline, np.zeros(len(own), bool)))
+        for own in (boxes, as_xywh(boxes, "xyxy"))
+    )
+    if as_corners > max(given + 0.1, 0.5):
+        fix = "Pass {--box-format:xyxy}, or xywh if they are not."
+        raise InputError(f"{about} two corners (xyxy), not xywh.", fix, "box-format")

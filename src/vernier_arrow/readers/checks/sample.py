@@ -1,8 +1,4 @@
-"""Refuse detections that are valid on their face but evidently mean something else.
-
-Each check tries other readings on a sample, and objects only if one finds far more of the truth.
-A model that is merely bad finds little under any reading, and passes.
-"""
+"""A sample of a run, and how much of the truth it finds under some reading."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,175 +7,96 @@ from typing import Any
 import numpy as np
 
 from vernier_arrow.core.arrays import Array, offsets_of, ranges
-from vernier_arrow.core.detections import Detections
-from vernier_arrow.core.errors import InputError
-from vernier_arrow.geometry.box import SURELY_PIXELS, as_xywh, box_iou, look_like_fractions
+from vernier_arrow.core.canonical import Rows
+from vernier_arrow.core.detections import Detections, Reading
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.readers.checks.box_layout import OTHER_FORMATS, look_like_corners
 
-_SAMPLE_DETECTIONS = 20_000
-_SAMPLE_PAIRS = 12_000
-CLEAR_LEAD = 8  # objects; it takes more to overrule what the user says than what was assumed
+_DETECTIONS = 20_000
+_PAIRS = 12_000
 _HIT = 0.5
-_IN_FRACTIONS = "Pass {--box-units:fractions}, or pixels if they are not."
 
 
-def _spread_over(count: int) -> Array:
-    if count <= _SAMPLE_DETECTIONS:
-        return np.arange(count)
-    return np.linspace(0, count - 1, _SAMPLE_DETECTIONS).astype(np.int64)
+@dataclass(frozen=True)
+class Other:
+    """Another reading. `found` and `given` say how well each object is found, from 0 to 1."""
+
+    options: dict[str, Any]  # that select it; a value of None is one that we cannot name
+    meaning: str
+    found: Array
+    given: Array
+    lead: float  # what it must gain, beyond making up for what it loses
+    floor: float  # the objects that it must find: chance alone lands a few boxes on some
+    is_evident: bool = False  # from the numbers alone, so against a default it need find nothing
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Some of a run's detections, on which other readings are tried."""
-
-    name: str
+    source: Rows
     detections: Detections
+    classes: Array  # as written
     truth: PreparedTruth
+    reading: Reading  # as applied
+    stated: Reading  # the part of it that the user gave
 
     @cached_property
-    def _object_offsets(self) -> Array:
-        """By image, with one empty image more for those that are not evaluated."""
-        objects = self.truth.objects
-        return offsets_of(np.bincount(objects.image, minlength=objects.n_images + 1))
+    def _offsets(self) -> Array:
+        n_images = len(self.truth.images)
+        return offsets_of(np.bincount(self.truth.objects.image, minlength=n_images))
 
-    def _objects_on(self, image: Array) -> tuple[Array, Array]:
-        outside = self.truth.objects.n_images
-        image = np.where((image < 0) | (image > outside), outside, image)
-        first = self._object_offsets[image]
-        return first, self._object_offsets[image + 1] - first
+    def objects_on(self, image: Array) -> tuple[Array, Array]:
+        """The first of each image's objects, and their number."""
+        first = self._offsets[image]
+        return first, np.where(image < 0, 0, self._offsets[image + 1] - first)
 
     @cached_property
     def rows(self) -> Array:
         """The most confident of some evenly spread detections, as many as the budget allows."""
-        image, score = self.detections.image, self.detections.score
-        if self.truth.images.n_evaluated < len(self.truth.images):
-            rows = np.flatnonzero(image < self.truth.images.n_evaluated)
-            rows = rows[_spread_over(len(rows))]
-        else:
-            rows = _spread_over(len(image))
-        rows = rows[np.argsort(-score[rows])]
-        cost = np.cumsum(self._objects_on(image[rows])[1])
-        return rows[: max(int(np.searchsorted(cost, _SAMPLE_PAIRS)), 300)]
-
-    def hits(self, shapes: Any, rows: Array, image: Array) -> tuple[Array, Array]:
-        """The (sample position, object) pairs that overlap well, whatever their classes."""
-        first, count = self._objects_on(image)
-        which, objects = np.repeat(np.arange(len(rows)), count), ranges(first, count)
-        overlap = self.truth.overlap.measure(shapes, rows[which], objects, _HIT)
-        hit = (overlap >= _HIT) & ~self.truth.objects.crowd[objects]
-        return which[hit], objects[hit]
-
-    @cached_property
-    def _given_hits(self) -> tuple[Array, Array]:
-        return self.hits(self.detections.shapes, self.rows, self.detections.image[self.rows])
+        image, images = self.detections.image, self.truth.images
+        is_subset = images.n_evaluated < len(images)
+        among = np.flatnonzero(image < images.n_evaluated) if is_subset else None
+        count = len(image if among is None else among)
+        rows = np.linspace(0, count - 1, min(count, _DETECTIONS)).astype(np.int64)
+        rows = rows if among is None else among[rows]
+        rows = rows[np.argsort(-self.detections.score[rows])]
+        cost = np.cumsum(self.objects_on(image[rows])[1])
+        return rows[: max(int(np.searchsorted(cost, _PAIRS)), 300)]
 
     @property
-    def located(self) -> tuple[Array, Array]:
-        """The detections of the sample that lie on an object, and those objects."""
-        which, objects = self._given_hits
-        return self.rows[which], objects
+    def n_possible(self) -> int:
+        return min(len(self.rows), len(self.truth.objects.image))
 
-    def far_better(self, hits: tuple[Array, Array], lead: int = 3) -> str | None:
-        """The evidence, if another reading puts far more of the sample on objects."""
-        given, other = (len(np.unique(objects)) for _, objects in (self._given_hits, hits))
-        # Chance alone lands a few boxes on objects, more so in a crowded scene.
-        floor = 0.1 * min(len(self.rows), len(self.truth.objects.image))
-        if other >= max(3 * given + lead, floor):
-            return f"{other} objects are found in a sample, against {given} as given"
-        return None
+    def pairs_on(self, image: Array) -> tuple[Array, Array]:
+        """Each position in the sample with each object of its image, but for crowds."""
+        first, count = self.objects_on(image)
+        which, objects = np.repeat(np.arange(len(image)), count), ranges(first, count)
+        is_single = ~self.truth.objects.crowd[objects]
+        return which[is_single], objects[is_single]
 
-    def check_boxes(self, format_assumed: bool, units_assumed: bool) -> None:
-        boxes, truth = self.detections.shapes, self.truth
-        if units_assumed and len(truth.objects.image):
-            self._check_units(boxes)
-        if not format_assumed or 3 * len(np.unique(self._given_hits[1])) > len(self.rows):
-            return  # with so many hits, no other reading can have far more
-        own, image = boxes[self.rows], self.detections.image[self.rows]
-        for box_format, meaning in OTHER_FORMATS.items():
-            other = as_xywh(own, box_format)
-            if (other[:, 2:] < 0).any(axis=1).mean() > 0.05:
-                continue
-            hits = self.hits(other, np.arange(len(own)), image)
-            # A box that merely missed can land on its object when it is moved by half its size.
-            evidence = self.far_better(hits, lead=3 if box_format == "xyxy" else 6)
-            is_no_worse = len(hits[0]) >= max(len(self._given_hits[0]), 1)
-            if box_format == "xyxy" and not evidence and is_no_worse:
-                evidence = self._by_layout(boxes)
-            if evidence:
-                raise InputError(
-                    f"{self.name}: the boxes look like {meaning} ({box_format}), not xywh: read "
-                    f"so, {evidence}.",
-                    "Pass {--box-format:{format}}, or xywh if they are not.",
-                    "box-format",
-                    format=box_format,
-                )
+    @cached_property
+    def pairs(self) -> tuple[Array, Array]:
+        return self.pairs_on(self.detections.image[self.rows])
 
-    def _by_layout(self, boxes: Array) -> str | None:
-        sizes = self.truth.sizes[np.maximum(self.detections.image, 0)]
-        return "their numbers make more sense" if look_like_corners(boxes, sizes) else None
+    def _hits(self, boxes: Array | None, image: Array | None) -> tuple[Array, Array, Array]:
+        which, objects = self.pairs if image is None else self.pairs_on(image)
+        rows = self.rows[which]
+        shapes, own = (self.detections.shapes, rows) if boxes is None else (boxes, which)
+        overlap = self.truth.overlap.measure(shapes, own, objects, _HIT)
+        return rows[overlap >= _HIT], objects[overlap >= _HIT], overlap[overlap >= _HIT]
 
-    def _check_units(self, boxes: Array) -> None:
-        truth_boxes = self.truth.annotations.shapes["bbox"]
-        if (
-            look_like_fractions(boxes)
-            and not self.truth.in_fractions
-            and truth_boxes.max() > SURELY_PIXELS
-        ):
-            raise InputError(
-                f"{self.name}: the boxes look like fractions of the image (normalised), but the "
-                "truth's are in pixels.",
-                _IN_FRACTIONS,
-                "box-units",
-            )
-        if (
-            self.truth.in_fractions
-            and np.median(boxes[self.rows].max(axis=1, initial=0)) > SURELY_PIXELS
-        ):
-            raise InputError(
-                f"{self.name}: the boxes are in pixels, but the truth's look like fractions of "
-                "the image.",
-                "Pass {--gt-box-units:fractions}, or give both in the same units.",
-                "gt-box-units",
-            )
+    @cached_property
+    def hits(self) -> tuple[Array, Array, Array]:
+        """The detections that lie on an object of any class, those objects, and the overlaps."""
+        return self._hits(None, None)
 
-    def check_images(self, as_stems: Array) -> None:
-        """`as_stems` is, for each image, the one that its id names when read as a file stem."""
-        image = as_stems[self.detections.image[self.rows]]
-        if evidence := self.far_better(self.hits(self.detections.shapes, self.rows, image)):
-            raise InputError(
-                f"{self.name}: the image ids look like file stems, not the truth's ids: read so, "
-                f"{evidence}.",
-                "Pass {--image-key:file_name}, or id if they are not.",
-                "image-key",
-            )
+    def by_object(self, objects: Array, quality: Array | float = 1.0) -> Array:
+        best = np.zeros(len(self.truth.objects.image))
+        np.maximum.at(best, objects, quality)
+        return best
 
+    @cached_property
+    def given(self) -> Array:
+        return self.by_object(*self.hits[1:])
 
-def check_boxes_beside(
-    name: str, boxes: Array, outline: Array, format_assumed: bool, units_assumed: bool
-) -> None:
-    """A box beside a mask or keypoints sets the detection's size. `outline` is around those."""
-    if units_assumed and look_like_fractions(boxes) and outline.max() > SURELY_PIXELS:
-        raise InputError(
-            f"{name}: the boxes, which set each detection's size, look like fractions of the "
-            "image.",
-            _IN_FRACTIONS,
-            "box-units",
-        )
-    if not format_assumed:
-        return
-    step = max(len(boxes) // _SAMPLE_DETECTIONS, 1)
-    boxes, outline = boxes[::step], outline[::step]
-    given, as_corners = (
-        np.median(box_iou(own, outline, np.zeros(len(own), bool)))
-        for own in (boxes, as_xywh(boxes, "xyxy"))
-    )
-    if as_corners > max(given + 0.1, _HIT):
-        raise InputError(
-            f"{name}: the boxes, which set each detection's size, look like two corners (xyxy), "
-            "not xywh.",
-            "Pass {--box-format:xyxy}, or xywh if they are not.",
-            "box-format",
-            format="xyxy",
-        )
+    def found_with(self, boxes: Array | None = None, image: Array | None = None) -> Array:
+        """Each object's best overlap, if the sample had these boxes or lay on these images."""
+        return self.by_object(*self._hits(boxes, image)[1:])

@@ -8,14 +8,19 @@ from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.canonical import Located, Rows
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.text import counted, folded
+from vernier_arrow.core.text import counted, folded, listed
+from vernier_arrow.core.truth import Truth
 from vernier_arrow.core.vocabulary import distinct
-from vernier_arrow.geometry.box import look_like_fractions
+from vernier_arrow.geometry.box import NEARLY_ALL, as_xywh, box_area, look_like_fractions
 from vernier_arrow.readers.checks.box_layout import (
-    OTHER_FORMATS,
+    ADD_SIZES,
+    IN_WORDS,
     look_like_centres,
     look_like_corners,
 )
+
+_GLANCE = 1000
+_MANY_CROWDS, _MANY_IN_A_CLASS = 5, 3
 
 
 def truth_findings(rows: Rows) -> Iterator[Finding]:
@@ -30,24 +35,55 @@ def truth_findings(rows: Rows) -> Iterator[Finding]:
         yield Finding("ignore-flag", problem, source=rows.name)
 
 
-def in_fractions(rows: Rows) -> Finding:
+def check_crowds(name: str, truth: Truth) -> Iterator[Finding]:
+    """CVAT marks every run-length mask as a crowd."""
+    own, n_classes = truth.annotations, len(truth.classes)
+    fix = "Pass {--crowds:objects} if they are single objects, or {--crowds:ignored} if not."
+    if len(own.crowd) >= _MANY_CROWDS and own.crowd.all():
+        problem = "every object is marked as a crowd (iscrowd), so there is nothing to find."
+        raise InputError(problem, fix, "crowds", name)
+    n_crowds = np.bincount(own.category[own.crowd], minlength=n_classes)
+    n_objects = np.bincount(own.category, minlength=n_classes)
+    if len(only := np.flatnonzero((n_crowds == n_objects) & (n_crowds >= _MANY_IN_A_CLASS))):
+        names = listed(truth.classes.names[n] or truth.classes.ids[n] for n in only.tolist())
+        problem = f"every object of category {names} is marked as a crowd, so it has no AP."
+        yield Finding("crowds", problem, fix, source=name)
+
+
+def check_extent(rows: Rows, area: Array, is_counted: Array) -> None:
+    if is_counted.any() and (area[is_counted] == 0).mean() > 0.5:
+        problem = "the object's area is 0, so OKS has no scale and only an exact hit would match."
+        rows.refuse(is_counted & (area == 0), problem, "Give each object an area or a box.")
+
+
+def in_fractions(rows: Rows, has_sizes: bool) -> Finding:
     problem = (
         "boxes are in fractions of the image, so the metrics for small, medium and large objects "
         "are undefined."
     )
-    return Finding(
-        "gt-box-units", problem, "{--gt-box-units:fractions} scales them.", source=rows.name
-    )
+    fix = "{--gt-box-units:fractions} scales them." if has_sizes else ADD_SIZES
+    return Finding("gt-box-units", problem, fix, source=rows.name)
 
 
-def check_truth_boxes(name: str, boxes: Array, sizes: Array) -> None:
+def _areas_are_of_corners(rows: Rows, boxes: Array) -> bool:
+    """Near the origin nothing else gives corners away."""
+    if "area" not in rows:
+        return False
+    boxes, area = boxes[:_GLANCE], rows["area"][:_GLANCE]
+    as_given, as_corners = box_area(boxes), box_area(as_xywh(boxes, "xyxy"))
+    is_telling = np.abs(as_given - as_corners) > 0.01 * as_given
+    fits = (np.abs(area - as_corners) <= 1e-3 * as_corners)[is_telling]
+    return len(fits) >= 3 and bool(fits.mean() >= NEARLY_ALL)
+
+
+def check_truth_boxes(rows: Rows, boxes: Array, sizes: Array) -> None:
     judged = boxes, sizes
     if look_like_fractions(boxes):
         judged = 1000 * boxes, np.full_like(sizes, 1000)
     for box_format, look_so in (("xyxy", look_like_corners), ("cxcywh", look_like_centres)):
-        if look_so(*judged):
+        if look_so(*judged) or (box_format == "xyxy" and _areas_are_of_corners(rows, boxes)):
             raise InputError(
-                f"{name}: the truth's boxes look like {OTHER_FORMATS[box_format]} ({box_format}), "
+                f"{rows.name}: the truth's boxes look like {IN_WORDS[box_format]} ({box_format}), "
                 f"not xywh; one is {boxes[0].tolist()}.",
                 "Pass {--gt-box-format:{format}}, or xywh if they are not.",
                 "gt-box-format",

@@ -3,22 +3,42 @@
 from collections.abc import Callable
 
 from vernier_arrow.core.canonical import Dataset
+from vernier_arrow.core.errors import InputError
 from vernier_arrow.readers.formats.coco import read_coco
 from vernier_arrow.readers.formats.coco_results import read_coco_results
 from vernier_arrow.readers.formats.columns import Request
 from vernier_arrow.readers.formats.per_image import read_per_image
 from vernier_arrow.readers.formats.per_object import read_per_object
+from vernier_arrow.readers.formats.predictions import read_predictions
+from vernier_arrow.readers.formats.voc import read_voc
+from vernier_arrow.readers.formats.voc_results import read_voc_results
 from vernier_arrow.readers.formats.yolo import read_yolo
+from vernier_arrow.readers.formats.yolo_dataset import read_yolo_dataset
+from vernier_arrow.storage.files import unknown_format
 
 # Tried in turn: a reader gives None for a source that is not of its format.
-FORMATS: tuple[Callable[[Request], Dataset | None], ...] = (
-    read_yolo,
-    read_coco_results,
-    read_coco,
-    read_per_image,
-    read_per_object,
-)
+FORMATS: dict[str, Callable[[Request], Dataset | None]] = {
+    "Pascal VOC XML (truth)": read_voc,
+    "a YOLO data set (truth)": read_yolo_dataset,
+    "VOC's per-class text files (detections)": read_voc_results,
+    "YOLO text files (detections)": read_yolo,
+    "COCO results": read_coco_results,
+    "a COCO document": read_coco,
+    "boxes, scores and labels for each image": read_predictions,
+    "a table with a row per image": read_per_image,
+    "a table with a row per object": read_per_object,
+}
+_TABLES = "A table is JSON, JSON Lines, CSV, .xlsx, Arrow, Parquet or a folder of Parquet shards."
 
 
 def read_dataset(request: Request) -> Dataset:
-    return next(dataset for read in FORMATS if (dataset := read(request)))
+    try:
+        for read in FORMATS.values():
+            if dataset := read(request):
+                return dataset
+        raise unknown_format(request.name, f"its fields are {request.records.fields}")
+    except InputError as error:
+        if error.finding.code != "unknown-format":
+            raise
+        fix = f"Convert it to one of these: {'; '.join(FORMATS)}. {_TABLES}"
+        raise InputError(error.finding.problem, fix, error.finding.code) from None

@@ -1,11 +1,13 @@
 """A COCO document: lists of images, categories and annotations."""
 
+import numpy as np
+
 from vernier_arrow.core.canonical import Dataset
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.readers.formats.columns import Request, listed_images, listing, object_rows
 from vernier_arrow.readers.tabular.records import Records
-from vernier_arrow.readers.tabular.sources import is_coco, section
-from vernier_arrow.readers.tabular.values import identifiers
+from vernier_arrow.readers.tabular.sources import is_coco, is_coco_object, section
+from vernier_arrow.readers.tabular.values import identifiers, number_lists, numbers
 
 _SECTIONS = ("images", "categories", "annotations")
 
@@ -19,6 +21,8 @@ def read_coco(request: Request) -> Dataset | None:
     images, classes, objects = (section(document, key, name) for key in _SECTIONS)
     if objects is None or (request.is_truth and not (images and images.length)):
         raise InputError(f"{name} must list its images and annotations. Pass a whole COCO file.")
+    if is_coco_object(request.source) and not request.is_truth and request.geometry.sized_by:
+        objects = _without_derived_boxes(objects)
     return Dataset(
         object_rows(objects, request),
         listed_images(images, key) if images and (key := _key(images, request)) else None,
@@ -26,6 +30,15 @@ def read_coco(request: Request) -> Dataset | None:
         if classes and (key := _key(classes, request))
         else None,
     )
+
+
+def _without_derived_boxes(results: Records) -> Records:
+    """`loadRes` adds a box to a mask that has none, but keeps the mask's own area."""
+    if not {"bbox", "area", "segmentation"} <= {*results.columns}:
+        return results
+    boxes, areas = number_lists(results, "bbox", results.array("bbox"))[0], numbers(results, "area")
+    is_of_boxes = len(boxes) == 4 * len(areas) and np.allclose(boxes[2::4] * boxes[3::4], areas)
+    return results if is_of_boxes else results.without(["bbox"])
 
 
 def _key(listed: Records, request: Request) -> str | None:

@@ -55,7 +55,7 @@ _FORMS: dict[str, tuple[Any, ...]] = {
 
 def read_coco_results(request: Request) -> Dataset | None:
     """None unless every record has exactly the standard types."""
-    if request.is_truth or (file := request.file) is None or file.kind != "json":
+    if request.is_truth or request.folder or (file := request.file) is None or file.kind != "json":
         return None
     if _CLASS_NAME.search(file.data, 0, _PIECE_BYTES):
         return None  # names outrank numbers, and are not read here

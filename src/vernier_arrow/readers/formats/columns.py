@@ -27,6 +27,7 @@ from vernier_arrow.readers.tabular.sources import (
 )
 from vernier_arrow.readers.tabular.values import finite_numbers, flags, identifiers, numbers, texts
 from vernier_arrow.storage.files import File
+from vernier_arrow.storage.paths import AnyPath
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Request:
     def file(self) -> File | None:
         return as_file(self.source)
 
+    @cached_property
+    def folder(self) -> AnyPath | None:
+        return self.file.path if self.file and self.file.path.is_dir() else None
+
     @property
     def name(self) -> str:
         return name_of(self.source, "the ground truth" if self.is_truth else "the detections")
@@ -53,7 +58,7 @@ class Request:
 
     @cached_property
     def opened(self) -> Records | Document:
-        unwanted = () if "segmentation" in self.shapes else fields.MASK
+        unwanted = () if "segmentation" in self.shapes else (*fields.MASK, *fields.DENSE_MASKS)
         return open_source(self.file or self.source, self.name, fields.IMAGE, unwanted)
 
     @cached_property
@@ -73,11 +78,11 @@ def object_rows(records: Records, request: Request, **given: pa.Array) -> Rows:
             finite_numbers(records, records.require("score", fields.SCORE))
         )
     shape, *others = request.shapes
-    columns[shape], box_format = read_shape(records, shape)
-    for other in others:
-        if beside := _shape_beside(records, other, request.is_truth):
-            columns[other], box_format = beside
-            break
+    found = ((other, _shape_beside(records, other, request.is_truth)) for other in others)
+    other, beside = next(((other, own) for other, own in found if own), (None, None))
+    columns[shape], box_format = read_shape(records, shape, has_boxes=other == "bbox")
+    if other and beside:
+        columns[other], box_format = beside
     return Rows(records.name, pa.record_batch(columns), records.locate, box_format)
 
 
@@ -103,6 +108,8 @@ def class_columns(records: Records, is_truth: bool) -> dict[str, pa.Array]:
 
 
 def _annotation_columns(records: Records) -> dict[str, pa.Array]:
+    if "_ignore" in records.columns:  # pycocotools has evaluated them, and left its own flags
+        records = records.without(["ignore", "_ignore"])
     columns = {
         "id": _object_ids(records),
         "iscrowd": from_numpy(flags(records, records.find(*fields.CROWD))),

@@ -24,6 +24,8 @@ SCORE = ("score", "confidence", "scores", "confidences", "conf")
 BOX = ("bbox", "box", "bboxes", "boxes")
 CROWD = ("iscrowd", "crowd")
 MASK = ("segmentation",)
+DENSE_MASKS = ("masks",)  # a model's own output
+CORNER_BOXES = ("boxes", "bboxes")  # likewise: xyxy
 KEYPOINTS = ("keypoints",)
 OBJECTS = ("objects", "annotations", "predictions", "detections")
 

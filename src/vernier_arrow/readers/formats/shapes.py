@@ -23,9 +23,10 @@ from vernier_arrow.readers.formats import fields
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.values import finite_numbers, not_finite, number_lists
 
+_ABSENT = (type(None), list, str)
 _LARGEST = 1e150  # beyond it, an area is no longer finite
 _FORMS = "Give a list of polygons, or an object with size and counts."
-_POLYGONS, _COMPRESSED, _RUN_LENGTHS = range(len(MASK_FORMS))
+_POLYGONS, _COMPRESSED, _RUN_LENGTHS, _BOX = range(len(MASK_FORMS))
 
 
 def _four_columns(records: Records) -> tuple[list[str], BoxFormat | None]:
@@ -44,7 +45,9 @@ def shape_columns(records: Records, shape: str) -> list[str]:
     return [column] if column else _four_columns(records)[0] if shape == "bbox" else []
 
 
-def read_shape(records: Records, shape: str) -> tuple[pa.Array, BoxFormat | None]:
+def read_shape(
+    records: Records, shape: str, has_boxes: bool = False
+) -> tuple[pa.Array, BoxFormat | None]:
     """The canonical column, and the format of boxes whose columns name it."""
     if not records.length:
         return pa.array([], pa.large_list(pa.float64())), None
@@ -53,8 +56,18 @@ def read_shape(records: Records, shape: str) -> tuple[pa.Array, BoxFormat | None
     if shape == "bbox":
         return _boxes(records, columns)
     if shape == "segmentation":
-        return _masks(records, records.columns[columns[0]]()), None
-    return lists_from_numpy(*number_lists(records, shape, records.array(columns[0]))), None
+        return _masks(records, records.columns[columns[0]](), has_boxes), None
+    return _keypoints(records, records.array(columns[0])), None
+
+
+def _keypoints(records: Records, array: pa.Array) -> pa.Array:
+    values, offsets = number_lists(records, "keypoints", array)
+    if is_list(array.type) and is_list(array.type.value_type):
+        lengths = np.diff(flatten(flatten(array)[0])[1])
+        if len(lengths) and (lengths == 2).all():  # points without a visibility are all labelled
+            values = np.insert(values.reshape(-1, 2), 2, 2, axis=1)
+            offsets = offsets // 2 * 3
+    return lists_from_numpy(values, offsets)
 
 
 def _boxes(records: Records, columns: list[str]) -> tuple[pa.Array, BoxFormat | None]:
@@ -76,14 +89,17 @@ def _boxes(records: Records, columns: list[str]) -> tuple[pa.Array, BoxFormat | 
     return fixed_lists(boxes), box_format
 
 
-def _masks(records: Records, cells: Any) -> pa.Array:
+def _masks(records: Records, cells: Any, has_boxes: bool) -> pa.Array:
     forms = np.empty(len(cells), np.int8)
     if isinstance(cells, pa.Array) and (whole := _single_form(cells)):
         forms[:], parts = whole[0], dict([whole])
     else:
         cells = cells.to_pylist() if isinstance(cells, pa.Array) else cells
+        is_absent = np.array([isinstance(c, _ABSENT) and c in (None, [], "[]") for c in cells])
         cells = [_parsed(cell) if isinstance(cell, str) else cell for cell in cells]
         forms[:] = [_form(cell) for cell in cells]
+        if has_boxes and not is_absent.all():
+            forms[is_absent] = _BOX
         records.refuse(forms < 0, f"segmentation is missing or of no known form. {_FORMS}")
         parts = {n: _split(n, list(compress(cells, forms == n))) for n in np.unique(forms).tolist()}
     children = [pa.array([], kind) for kind in MASK_FORMS.values()]
@@ -91,13 +107,16 @@ def _masks(records: Records, cells: Any) -> pa.Array:
     for form, columns in parts.items():
         rows = np.flatnonzero(forms == form)
         own, place[rows] = records.take(rows).with_columns(columns), np.arange(len(rows))
-        children[form] = _polygons(own) if form == _POLYGONS else _encoded(own, form)
+        if form == _BOX:
+            children[form] = pa.nulls(len(rows))
+        else:
+            children[form] = _polygons(own) if form == _POLYGONS else _encoded(own, form)
     return pa.UnionArray.from_dense(from_numpy(forms), from_numpy(place), children, [*MASK_FORMS])
 
 
 def _single_form(cells: pa.Array) -> tuple[int, dict[str, Any]] | None:
     kind = cells.type
-    if not cells.null_count and is_list(kind) and is_list(kind.value_type):
+    if is_list(kind) and is_list(kind.value_type) and np.diff(flatten(cells)[1]).all():
         return _POLYGONS, {"polygons": cells}
     if cells.null_count or not pa.types.is_struct(kind) or {"size", "counts"} - {*kind.names}:
         return None
@@ -120,6 +139,8 @@ def _form(cell: Any) -> int:
 
 
 def _split(form: int, cells: list[Any]) -> dict[str, Any]:
+    if form == _BOX:
+        return {}
     if form == _POLYGONS:
         return {"polygons": [cell if hasattr(cell[0], "__len__") else [cell] for cell in cells]}
     return {name: [cell.get(name) for cell in cells] for name in ("size", "counts")}
@@ -127,7 +148,6 @@ def _split(form: int, cells: list[Any]) -> dict[str, Any]:
 
 def _polygons(records: Records) -> pa.Array:
     polygons, offsets = flatten(records.array("polygons"))
-    records.refuse(np.diff(offsets) == 0, f"segmentation is empty. {_FORMS}")
     points = lists_from_numpy(*number_lists(records.by_element(offsets), "segmentation", polygons))
     return pa.LargeListArray.from_arrays(from_numpy(offsets.astype(np.int64)), points)
 

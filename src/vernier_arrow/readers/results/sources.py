@@ -21,8 +21,9 @@ from vernier_arrow.readers.results.run_results import (
     known_conditions,
     line_names,
 )
+from vernier_arrow.readers.tabular.frames import as_table
 from vernier_arrow.readers.tabular.records import Records
-from vernier_arrow.readers.tabular.sources import as_table, open_records
+from vernier_arrow.readers.tabular.sources import open_records
 from vernier_arrow.storage.files import File, split_extension
 from vernier_arrow.storage.paths import AnyPath, is_path, locate, matching
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from vernier_arrow.core.arrays import Array, offsets_of, owners
 from vernier_arrow.core.arrow import flatten, is_list
 from vernier_arrow.core.text import brief
-from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.records import Records, Values
 
 _FORMS = "Give a list of objects, or an object of equally long lists."
 
@@ -21,6 +22,26 @@ def explode(images: Records, column: str) -> tuple[Records, Array]:
     objects, lengths = (_of_arrow if isinstance(cells, pa.Array) else _of_python)(
         images, column, cells
     )
+    return _located(objects, images, lengths, column)
+
+
+def explode_lists(images: Records, columns: list[str]) -> tuple[Records, Array]:
+    """Likewise where each column holds a list for each image, with an element for each object."""
+    lists = {column: _elements(images, column) for column in columns}
+    lengths = lists[columns[0]][1]
+    for column, (_, own) in lists.items():
+        if (own != lengths).any():
+            row = int(np.argmax(own != lengths))
+            problem = f"there are {lengths[row]} {columns[0]} but {own[row]} {column}."
+            raise images.error(row, problem, "Give one of each for every object.")
+    objects = Records(images.name, int(lengths.sum()), {})
+    objects = objects.with_columns({column: values for column, (values, _) in lists.items()})
+    return _located(objects, images, lengths, columns[0])
+
+
+def _located(
+    objects: Records, images: Records, lengths: Array, column: str
+) -> tuple[Records, Array]:
     parent, offsets = owners(lengths), offsets_of(lengths)
 
     def locate(row: int) -> str:
@@ -28,6 +49,35 @@ def explode(images: Records, column: str) -> tuple[Records, Array]:
         return f"{images.locate(image)}, object {row - offsets[image] + 1} of {column}"
 
     return replace(objects, locate=locate), parent
+
+
+def _elements(images: Records, column: str) -> tuple[Values, Array]:
+    cells = images.columns[column]()
+    if isinstance(cells, pa.Array) and is_list(cells.type):
+        elements, offsets = flatten(cells)
+        return elements, np.diff(offsets)
+    cells = cells.to_pylist() if isinstance(cells, pa.Array) else cells
+    cells = [[] if cell is None else _as_list(cell) for cell in cells]
+    images.refuse(
+        np.array([not isinstance(cell, list) for cell in cells], bool),
+        lambda row: f"{column} is {brief(cells[row])}. Give a list, with an element per object.",
+    )
+    return list(chain.from_iterable(cells)), np.array([len(cell) for cell in cells], np.int64)
+
+
+def _as_list(cell: Any) -> Any:
+    """Plain values, but for stacks of matrices: masks are far too large to become lists."""
+    if isinstance(cell, list | tuple):
+        is_small = cell and 0 <= getattr(cell[0], "ndim", -1) < 2
+        return [plain(each) for each in cell] if is_small else list(cell)
+    return list(cell) if getattr(cell, "ndim", 0) > 2 else plain(cell)
+
+
+def plain(value: Any) -> Any:
+    """`tolist` reads a tensor of any dtype, on any device, without importing its library."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
 
 
 def _of_arrow(images: Records, column: str, cells: pa.Array) -> tuple[Records, Array]:

@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from vernier_arrow.core import limits
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.arrow import from_numpy, is_list
+from vernier_arrow.core.arrow import from_numpy
 from vernier_arrow.core.canonical import Located
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.schemas import UNASSIGNED
 from vernier_arrow.core.text import brief, cell_text, plain_name
+from vernier_arrow.readers.tabular.frames import plain_array
 from vernier_arrow.storage.files import too_deep
 
 Values = Any  # a pyarrow array, or a list of Python objects
@@ -45,7 +46,7 @@ class Records(Located):
         names = table.schema.names
         if len(set(names)) < len(names):
             raise InputError(f"{name} has two columns of the same name. Rename or remove one.")
-        columns = {column: partial(_single_array, table[column]) for column in names}
+        columns = {column: partial(plain_array, table[column]) for column in names}
         return cls(name, len(table), columns, metadata=table.schema.metadata or {})
 
     @classmethod
@@ -77,9 +78,12 @@ class Records(Located):
             raise self.lacks(what, f"Add a field named {spellings[0]!r}.")
         return found
 
+    @property
+    def fields(self) -> str:
+        return ", ".join(map(brief, list(self.columns)[:12])) or "none"
+
     def lacks(self, what: str, fix: str) -> InputError:
-        present = ", ".join(map(brief, list(self.columns)[:12])) or "none"
-        return InputError(f"{self.name} has no {what} (its fields: {present}).", fix)
+        return InputError(f"{self.name} has no {what} (its fields: {self.fields}).", fix)
 
     def array(self, column: str) -> pa.Array:
         """A column as Arrow. Where Python values are of mixed types, all become text."""
@@ -126,29 +130,6 @@ def _itself(values: Values) -> Values:
 
 def _field(rows: Sequence[Mapping[Any, Any]], key: Any) -> list[Any]:
     return [row.get(key) for row in rows]
-
-
-def _single_array(column: pa.ChunkedArray) -> pa.Array:
-    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if isinstance(array, pa.ExtensionArray):
-        array = array.storage
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary.cast(_plain_type(array.type.value_type)).take(array.indices)
-    plain = _plain_type(array.type)
-    return array if plain == array.type else array.cast(plain)
-
-
-def _plain_type(kind: pa.DataType) -> pa.DataType:
-    """Without the view and dictionary types that frames use and pyarrow cannot compute on."""
-    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
-        return pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary()
-    if pa.types.is_dictionary(kind):
-        return _plain_type(kind.value_type)
-    if pa.types.is_struct(kind):
-        return pa.struct([child.with_type(_plain_type(child.type)) for child in kind])
-    if is_list(kind) and _plain_type(kind.value_type) != kind.value_type:
-        return pa.large_list(_plain_type(kind.value_type))
-    return kind
 
 
 def _as_text(value: Any, where: str, depth: int = 0) -> Any:

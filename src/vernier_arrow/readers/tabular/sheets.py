@@ -2,21 +2,19 @@
 
 import csv
 import io
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial, reduce
 from itertools import chain, islice
-from typing import Any
-from zipfile import BadZipFile, ZipFile
 
 import pyarrow as pa
 
 from vernier_arrow.core.errors import InputError
-from vernier_arrow.core.text import brief, cell_text, plain_name
+from vernier_arrow.core.text import brief, plain_name
 from vernier_arrow.readers.tabular.records import Records
-from vernier_arrow.storage.files import File, unpacked_limit
+from vernier_arrow.readers.tabular.workbooks import UNCOMPUTED, read_workbook
+from vernier_arrow.storage.files import File
 from vernier_arrow.writers.spreadsheets import unguarded
 
 _SEPARATORS = ",;\t|"
@@ -63,8 +61,8 @@ def _header(sheet: Sheet, landmarks: Sequence[str]) -> Row | None:
         for line, cells in islice(sheet(), _TITLE_ROWS):
             if wanted.intersection(map(plain_name, cells)):
                 rows.append((line, _cleaned(cells)))
-    # A title can be a landmark too, but it stands alone in its row.
-    return next((row for row in rows if sum(map(bool, row[1])) > 1), rows[0] if rows else None)
+    # A title can be a landmark too, but it stands alone in its row, or is merged across it.
+    return next((row for row in rows if len({*row[1]} - {""}) > 1), rows[0] if rows else None)
 
 
 def _csv_rows(file: File, separator: str) -> Iterator[Row]:
@@ -104,22 +102,7 @@ def _regular_table(text: str, separator: str, skip: int, header: Sequence[str]) 
 
 
 def _worksheets(file: File) -> Sequence[Sheet]:
-    import openpyxl
-
-    try:
-        unpacked = sum(member.file_size for member in ZipFile(io.BytesIO(file.data)).infolist())
-        if unpacked > unpacked_limit(file.data):
-            raise InputError(f"{file} unpacks to {unpacked:,} bytes, past the limit.", "Use CSV.")
-        with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-            book = openpyxl.load_workbook(io.BytesIO(file.data), read_only=True, data_only=True)
-            return [_sheet_rows(sheet).__iter__ for sheet in book.worksheets]
-    except (BadZipFile, KeyError, SyntaxError, OSError) as error:
-        raise file.damaged("xlsx", error) from None
-
-
-def _sheet_rows(sheet: Any) -> list[Row]:
-    sheet.reset_dimensions()  # some writers record them wrongly
-    return [(n, [cell_text(cell) or "" for cell in row]) for n, row in enumerate(sheet.values, 1)]
+    return [partial(enumerate, cells, 1) for cells in read_workbook(file)]
 
 
 def _records(file: File, header: Sequence[str], rows: Iterable[Row]) -> Records:
@@ -130,6 +113,11 @@ def _records(file: File, header: Sequence[str], rows: Iterable[Row]) -> Records:
         cells = _cleaned(raw) + [""] * (len(header) - len(raw))
         if not any(cells) or cells == header:
             continue
+        if UNCOMPUTED in cells:
+            raise InputError(
+                f"{file}, line {line:,}: a formula has no stored value.",
+                "Open the workbook in a spreadsheet program and save it, or write plain values.",
+            )
         if any(cells[len(header) :]) or any(cells[n] for n in unnamed):
             raise InputError(
                 f"{file}, line {line:,}: a cell has no column name above it.",

@@ -13,13 +13,16 @@ from vernier_arrow.core import limits
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import brief, plain_name
 from vernier_arrow.kernel.threads import may_use_threads
+from vernier_arrow.readers.tabular.frames import as_table, with_index
 from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.shards import shards_in
 from vernier_arrow.readers.tabular.sheets import read_sheet
-from vernier_arrow.storage.files import File, too_deep
+from vernier_arrow.storage.files import File, too_deep, unknown_format
 from vernier_arrow.storage.paths import is_path, open_seekable
 
 _Rows = list[dict[str, msgspec.Raw]]
 _NULL = msgspec.Raw(b"null")
+_MAGIC = (b"PAR1", b"ARRO", b"\xff\xff\xff\xff")
 _WRAPPERS = ("annotations", "predictions", "detections", "results", "rows", "data")
 
 
@@ -53,6 +56,8 @@ def open_source(
     file = as_file(source)
     if file is None:
         return _in_memory(source, role)
+    if file.path.is_dir():
+        return Records.from_table(_joined_shards(file, skip), str(file))
     if file.kind in ("csv", "xlsx"):
         return read_sheet(file, landmarks)
     if file.kind in ("parquet", "arrow"):
@@ -86,15 +91,15 @@ def as_records(opened: Records | Document, name: str) -> Records:
     for key in _WRAPPERS:
         if (part := section(opened, key, name)) is not None:
             return part
-    raise InputError(
-        f"{name}: expected a list of records, but found an object with the keys "
-        f"{brief(list(opened))}.",
-        "Check that this is the right file.",
-    )
+    raise unknown_format(name, f"it is an object with the keys {brief(list(opened))}")
 
 
 def is_coco(document: Document) -> bool:
     return "annotations" in map(plain_name, document)
+
+
+def is_coco_object(source: object) -> bool:
+    return isinstance(getattr(source, "dataset", None), Mapping) and hasattr(source, "anns")
 
 
 def section(document: Document, key: str, name: str) -> Records | None:
@@ -111,31 +116,37 @@ def section(document: Document, key: str, name: str) -> Records | None:
 def _in_memory(source: Any, name: str) -> Records | Document:
     if isinstance(source, Records | Mapping):
         return source
+    if is_coco_object(source):
+        document: Document = source.dataset
+        return document
     if isinstance(source, list | tuple):
         return Records.from_rows(source, name)
     if isinstance(source, np.ndarray) and source.ndim == 2 and source.shape[1] == 7:
         names = ["image_id", "x", "y", "w", "h", "score", "category_id"]  # as pycocotools has it
         return Records.from_table(pa.table(list(source.T), names), name)
-    table = as_table(source, name)
+    try:
+        table = as_table(source, name)
+    except InputError:
+        if not hasattr(source, "reset_index"):
+            raise
+        # A pandas frame whose cells are matrices or tensors.
+        return Records.from_rows(source.reset_index().to_dict("records"), name)
     if table is None:
         raise InputError(
             f"{name}: expected a path, a table, a frame or a list of records, not {brief(source)}."
         )
-    return Records.from_table(table, name)
+    return Records.from_table(with_index(table), name)
 
 
-def as_table(source: Any, name: str) -> pa.Table | None:
-    """Anything with the Arrow PyCapsule interface as a table; None for anything else."""
-    if isinstance(source, pa.Table):
-        return source
-    if not hasattr(source, "__arrow_c_stream__") and not hasattr(source, "__arrow_c_array__"):
-        return None
+def _joined_shards(folder: File, skip: Sequence[str]) -> pa.Table:
+    tables = [read_arrow(File(path), skip) for path in shards_in(folder.path)]
+    if sum(map(len, tables)) > limits.ROWS:
+        raise InputError(f"{folder} has more than {limits.ROWS:,} rows, the limit.", "Split it.")
     try:
-        return pa.table(source)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(
-            f"{name} cannot be converted to Arrow ({error}).", "Give each column a single type."
-        ) from None
+        return pa.concat_tables([*filter(len, tables)] or tables[:1], promote_options="permissive")
+    except pa.ArrowException as error:
+        problem = f"{folder}: the shards' columns differ ({error})."
+        raise InputError(problem, "Write them all with one schema.") from None
 
 
 def _json_lines(file: File) -> Records:
@@ -156,6 +167,7 @@ def _undecoded_records(rows: _Rows, file: File) -> Records:
         except RecursionError:
             raise too_deep(str(file)) from None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            file.json()  # it names another encoding as the cause
             raise file.damaged("JSON", f"field {key!r}: {error}") from None
 
     records = Records.from_rows(rows, str(file))
@@ -164,18 +176,24 @@ def _undecoded_records(rows: _Rows, file: File) -> Records:
 
 def read_arrow(file: File, skip: Sequence[str] = ()) -> pa.Table:
     """A Parquet or Arrow IPC file. Embedded images are never loaded."""
+    is_cut_short = False
     try:
         in_memory = file.is_gzipped or "data" in vars(file) or not file.path.is_file()
         with pa.BufferReader(file.data) if in_memory else open_seekable(file.path) as source:
-            if file.kind == "parquet":
-                return _read_parquet(source, file, skip)
-            is_stream = source.read(6) != b"ARROW1"
+            head, size = source.read(6), source.size()
+            tail = source.read_at(min(size, 6), max(size - 6, 0))
+            is_cut_short = (head.startswith(_MAGIC) or not head) and not tail.endswith(
+                (b"PAR1", b"ARROW1")
+            )
             source.seek(0)
-            table = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(source).read_all()
+            if file.kind == "parquet":
+                return with_index(_read_parquet(source, file, skip))
+            open_ipc = pa.ipc.open_file if head == b"ARROW1" else pa.ipc.open_stream
+            table = open_ipc(source).read_all()
             table.validate(full=True)
-            return table
+            return with_index(table)
     except (pa.ArrowException, OSError) as error:
-        raise file.damaged(file.kind.title(), str(error).splitlines()[0]) from None
+        raise file.damaged(file.kind.title(), str(error).splitlines()[0], is_cut_short) from None
 
 
 def _read_parquet(source: pa.NativeFile, file: File, skip: Sequence[str]) -> pa.Table:

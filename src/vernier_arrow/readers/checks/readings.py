@@ -1,0 +1,156 @@
+"""Refuse detections that are valid on their face but evidently mean something else.
+
+Other readings are tried on a sample. One that finds far more of the truth is an objection to a
+default, or to an option. A model that is merely bad finds little under any reading, and passes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import starmap
+from typing import Any
+
+import numpy as np
+
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.text import brief
+from vernier_arrow.geometry.box import NEARLY_ALL, SURELY_PIXELS, as_xywh, look_like_fractions
+from vernier_arrow.readers.boxes import Scaling, written_boxes
+from vernier_arrow.readers.checks.box_layout import IN_WORDS, look_like_corners
+from vernier_arrow.readers.checks.classes import other_numberings
+from vernier_arrow.readers.checks.resizings import likely_resizings
+from vernier_arrow.readers.checks.sample import Other, Sample
+
+_CLEAR_LEAD = 8  # objects; it takes more to overrule what the user says than what was assumed
+_ASSUMED = {"box_format": "xywh", "box_units": "pixels", "resized": "none", "image_key": "id"}
+# A box that merely missed can land on its object when it is moved by half its size, or scaled.
+_LEADS = {"xywh": 2, "xyxy": 2, "yxyx": 3, "cxcywh": 4.5, "resized": 6}
+
+
+def finds_far_more(other: Other, is_stated: bool) -> bool:
+    n_found, n_given = np.count_nonzero(other.found), np.count_nonzero(other.given)
+    if is_stated and (n_found < 3 * n_given + _CLEAR_LEAD or None in other.options.values()):
+        return False
+    change = other.found - other.given
+    gained, lost = change[change > 0].sum(), -change[change < 0].sum()
+    is_ahead = bool(gained >= 4 * lost + other.lead and n_found >= other.floor)
+    return is_ahead or (other.is_evident and not is_stated)
+
+
+def check_readings(sample: Sample, is_trusted: bool) -> None:
+    def is_stated(other: Other) -> bool:
+        return any(getattr(sample.stated, option) is not None for option in other.options)
+
+    for readings in OTHER_READINGS:
+        if better := [own for own in readings(sample) if finds_far_more(own, is_stated(own))]:
+            # What was fitted to the sample always does a little better than the rule behind it.
+            best = max(better, key=lambda own: own.found.sum() * (1 - 0.1 * _is_fitted(own)))
+            if not (is_trusted and is_stated(best)):
+                raise _refusal(sample, best, is_stated(best))
+
+
+def _is_fitted(other: Other) -> bool:
+    return None in other.options.values() or other.options.get("resized", "none") != "none"
+
+
+def _refusal(sample: Sample, other: Other, is_stated: bool) -> InputError:
+    def spelled(option: str, value: object) -> str:  # our own values, never a user's text
+        flag = "--" + option.replace("_", "-")
+        return f"a file as {{{flag}}}" if value is None else f"{{{flag}:{value}}}"
+
+    problem, fix = other.meaning, "Pass " + " and ".join(starmap(spelled, other.options.items()))
+    if (n_found := np.count_nonzero(other.found)) > (n_given := np.count_nonzero(other.given)):
+        problem += f": read so, a sample finds {n_found} objects, against {n_given} as given"
+    option, value = next(iter(other.options.items()))
+    if is_stated:
+        stated = {k: v for k in other.options if (v := getattr(sample.stated, k)) is not None}
+        said = " and ".join(f"{k.replace('_', ' ')} {brief(v)}" for k, v in stated.items())
+        problem = f"{sample.source.name}: the detections contradict the {said}, for {problem}."
+        fix += ", or {--accept:contradicted} if it is right."
+        return InputError(problem, fix, "contradicted", better=value)
+    confirming = spelled(option, getattr(sample.reading, option) or _ASSUMED.get(option, 0))
+    if finds_far_more(other, is_stated=True):
+        confirming += " with {--accept:contradicted}"
+    fix += f", or {confirming} if they are right as they are."
+    facts = {"format" if option == "box_format" else option: value}
+    return InputError(f"{sample.source.name}: {problem}.", fix, option.replace("_", "-"), **facts)
+
+
+def _sizes(sample: Sample) -> Array:
+    return sample.truth.sizes.take(np.maximum(sample.detections.image[sample.rows], 0), axis=0)
+
+
+def _boxes(sample: Sample, **options: Any) -> Array:
+    reading = replace(sample.reading, **options)
+    box_format = sample.source.box_format or reading.box_format or "xywh"
+    boxes = as_xywh(written_boxes(sample.source).take(sample.rows, axis=0), box_format)
+    is_scaled = (reading.box_units or reading.resized) and not sample.truth.in_fractions
+    return Scaling.of(reading, _sizes(sample)).boxes(boxes) if is_scaled else boxes
+
+
+def _moved(sample: Sample, meaning: str, lead: float, **options: Any) -> Other:
+    found, possible = sample.found_with(np.nan_to_num(_boxes(sample, **options))), sample.n_possible
+    return Other(options, meaning, found, sample.given, max(lead, 0.05 * possible), 0.1 * possible)
+
+
+def _is_settled(sample: Sample) -> bool:
+    """With so many close hits, no reading that moves boxes far can have far more."""
+    return 3 * int((sample.given >= 0.75).sum()) > sample.n_possible
+
+
+def _units(sample: Sample) -> Iterator[Other]:
+    truth = sample.truth
+    if truth.geometry.sized_by or truth.in_fractions or not sample.n_possible:
+        return
+    if sample.reading.box_units == "fractions":
+        yield _moved(sample, "the boxes look like pixels", 2, box_units="pixels")
+    elif look_like_fractions(sample.detections.shapes):
+        meaning = "the boxes look like fractions of the image (normalised), not pixels"
+        is_evident = truth.annotations.shapes["bbox"].max() > SURELY_PIXELS
+        yield replace(_moved(sample, meaning, 2, box_units="fractions"), is_evident=is_evident)
+
+
+def _layouts(sample: Sample) -> Iterator[Other]:
+    if sample.truth.geometry.sized_by or not sample.n_possible:
+        return
+    own = sample.source.box_format or sample.reading.box_format or "xywh"
+    for box_format, words in IN_WORDS.items():
+        is_new, boxes = box_format != own, _boxes(sample, box_format=box_format, resized=None)
+        is_valid = (np.minimum(boxes[:, 2], boxes[:, 3]) >= 0).mean() >= NEARLY_ALL
+        if not is_valid or (is_new and sample.source.box_format):
+            continue
+        # Near the origin, corners and sizes are almost the same numbers.
+        if is_new and ({box_format, own} == {"xywh", "xyxy"} or not _is_settled(sample)):
+            meaning = f"the boxes look like {words} ({box_format}), not {own}"
+            other = _moved(sample, meaning, _LEADS[box_format], box_format=box_format)
+            is_no_worse = other.found.sum() >= max(sample.given.sum(), 0.5)
+            if is_no_worse and (box_format, own) == ("xyxy", "xywh"):
+                is_evident = look_like_corners(_boxes(sample), _sizes(sample))
+                other = replace(other, is_evident=is_evident)
+            yield other
+        if box_format in (own, "xyxy") and not _is_settled(sample):
+            meaning = "the boxes look like coordinates in a resized image, whose size is estimated"
+            options = {"box_format": box_format} if is_new else {}
+            for resized in likely_resizings(sample, boxes, _sizes(sample)):
+                other = _moved(sample, meaning, _LEADS["resized"], resized=resized, **options)
+                # Closer hits alone may be a fit to the model's own bias.
+                yield replace(other, floor=max(other.floor, 1.5 * np.count_nonzero(sample.given)))
+    if sample.reading.resized not in (None, "none"):
+        yield _moved(sample, "the boxes look like the image's own pixels", 2, resized="none")
+
+
+def _image_keys(sample: Sample) -> Iterator[Other]:
+    known, key = sample.truth.images, sample.stated.image_key
+    if "image_id" not in sample.source or not (key or known.ids_as_stems is not None):
+        return
+    other, meaning, read = "file_name", "file stems, not the truth's ids", known.by_name
+    if key == "file_name":
+        other, meaning, read = "id", "the truth's ids, not file stems", known.by_id
+    if not _is_settled(sample):
+        found = sample.found_with(image=read(sample.source["image_id"][sample.rows]))
+        meaning, floor = f"the image ids look like {meaning}", 0.1 * sample.n_possible
+        yield Other({"image_key": other}, meaning, found, sample.given, 2, floor)
+
+
+# In the order in which they are tried: classes are judged by boxes that lie on their objects.
+OTHER_READINGS = (_units, _layouts, _image_keys, other_numberings)

@@ -1,0 +1,164 @@
+"""What YOLO's lines hold: a class; a box, a polygon or a pose, in fractions; perhaps a score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrays import Array, offsets_of, ranges, reduce_lists
+from vernier_arrow.core.arrow import from_numpy, lists_from_numpy, rows_as_lists
+from vernier_arrow.readers.formats.columns import Request
+from vernier_arrow.readers.formats.lines import Lines
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.values import number_lists
+
+_BOX = ("cx", "cy", "w", "h")
+_SAVE_CONF = "Predict with save_conf=True."
+_MOSTLY_INSIDE = 0.8
+_ENOUGH_LINES = 5  # so many polygons of one length do not all resemble poses
+
+
+@dataclass(frozen=True)
+class _Numbers:
+    """Those after the class, end to end."""
+
+    values: Array
+    counts: Array
+
+    @property
+    def offsets(self) -> Array:
+        return offsets_of(self.counts)
+
+    @property
+    def last(self) -> Array:
+        return self.values.take(self.offsets[1:] - 1)
+
+    @property
+    def matrix(self) -> Array | None:
+        """A row for each line, if they are equally long."""
+        return None if np.ptp(self.counts) else self.values.reshape(len(self.counts), -1)
+
+    def without_last(self, where: Array | bool = True) -> "_Numbers":
+        counts = self.counts - where
+        return _Numbers(self.values[ranges(self.offsets[:-1], counts)], counts)
+
+
+def yolo_records(lines: Lines, request: Request, point_size: int | None = None) -> Records:
+    """`point_size` is the count of numbers for each keypoint, if the data set declares poses."""
+    records = lines.records
+    if not records.length:
+        return records
+    cells = pa.array([own[1:] for own in lines.values], pa.large_list(pa.string()))
+    values, offsets = number_lists(records, "a value", cells)
+    numbers = _Numbers(values, np.diff(offsets))
+    records.refuse(numbers.counts == 0, "a YOLO line is `class cx cy w h`, or a longer shape.")
+    records.by_element(offsets).refuse(~np.isfinite(values), "every number must be finite.")
+    records = records.with_columns({"category_id": [own[0] for own in lines.values]})
+    if not request.is_truth:
+        numbers = _without_track_ids(numbers, records)
+        records = records.with_columns({"score": from_numpy(numbers.last)})
+        unscored, numbers = numbers, numbers.without_last()
+        if _pose_fit(unscored)[0] > max(_pose_fit(numbers)[0], _MOSTLY_INSIDE):
+            raise records.error(0, "this is a pose without a score.", _SAVE_CONF)
+    if point_size := point_size or _point_size(numbers, records, request):
+        return records.with_columns(_poses(numbers, point_size, records))
+    if (numbers.counts == 8).all() and not (request.is_truth and "segmentation" in request.shapes):
+        problem = "the lines are oriented boxes (four corners each), which are not supported."
+        raise records.error(0, problem, code="oriented-boxes")
+    return records.with_columns(_boxes_and_polygons(numbers, records, request))
+
+
+def _without_track_ids(numbers: _Numbers, records: Records) -> _Numbers:
+    """ultralytics' tracker appends an id, which stands where the score would without save_conf."""
+    last = numbers.last
+    is_id = (last >= 1) & (last == np.floor(last))
+    if not (is_id.all() and last.max() > 1):
+        return numbers.without_last(is_id & (numbers.counts == 6))
+    records.refuse(
+        numbers.counts <= 5,
+        "the lines end in whole numbers, which are track ids and not scores.",
+        f"{_SAVE_CONF} If they are scores, write them as fractions.",
+        "track-ids",
+    )
+    return numbers.without_last()
+
+
+def _pose_fit(numbers: _Numbers) -> tuple[float, int]:
+    """Read as poses: the share of visible keypoints near their box, and the numbers in each."""
+    table, fits = numbers.matrix, [(0.0, 0)]
+    for size in (2, 3):
+        if table is not None and table.shape[1] > 4 and (table.shape[1] - 4) % size == 0:
+            points = table[:, 4:].reshape(len(table), -1, size)
+            is_near = np.abs(points[..., :2] - table[:, None, :2]) <= 0.7 * table[:, None, 2:4]
+            is_seen = points[..., :2].any(axis=2) & (points[..., 2:] >= 0.5).all(axis=2)
+            fits.append((is_near.all(axis=2)[is_seen].sum() / max(is_seen.sum(), 1), size))
+    return max(fits)
+
+
+def _point_size(numbers: _Numbers, records: Records, request: Request) -> int:
+    """0 unless the lines are poses. Only their look tells those from polygons of one length."""
+    (fit, size), table = _pose_fit(numbers), numbers.matrix
+    if request.geometry.is_pose or not size or table is None:
+        return size
+    may_be_polygons = table.shape[1] % 2 == 0 and _are_outlines(table.reshape(len(table), -1, 2))
+    if may_be_polygons and (fit < _MOSTLY_INSIDE or "segmentation" in request.shapes):
+        return 0
+    if fit >= _MOSTLY_INSIDE and (not may_be_polygons or len(table) >= _ENOUGH_LINES):
+        return size
+    if table.shape[1] % 2 or table.shape[1] == 8:
+        return 0  # they are refused for what they lack
+    raise records.error(
+        0,
+        "cannot tell whether the lines are polygons or poses.",
+        "Give a truth's kpt_shape in its data.yaml. Save detections as JSON, or with save_conf.",
+    )
+
+
+def _are_outlines(points: Array) -> bool:
+    """An outline is about as long as that of its box; a pose's numbers jump about."""
+    length = np.abs(points - np.roll(points, 1, axis=1)).sum(axis=(1, 2))
+    return bool((length <= 3 * np.ptp(points, axis=1).sum(axis=1)).mean() >= 0.5)
+
+
+def _poses(numbers: _Numbers, size: int, records: Records) -> dict[str, pa.Array]:
+    counts = numbers.counts
+    records.refuse(
+        (counts != counts[0]) | (counts <= 4) | ((counts - 4) % size != 0),
+        f"a pose is a class, a box and {size} numbers for each keypoint, on every line alike.",
+    )
+    table = numbers.values.reshape(len(counts), -1)
+    points = table[:, 4:].reshape(len(table), -1, size)
+    if size == 2:
+        is_labelled = points.any(axis=2) & (points >= 0).all(axis=2)
+        points = np.dstack([points, 2.0 * is_labelled])
+    return _box_columns(table[:, :4]) | {"keypoints": rows_as_lists(points)}
+
+
+def _boxes_and_polygons(
+    numbers: _Numbers, records: Records, request: Request
+) -> dict[str, pa.Array]:
+    counts, offsets = numbers.counts, numbers.offsets
+    is_polygon = (counts >= 6) & (counts % 2 == 0)
+    if not request.is_truth:  # a model writes one kind, and a tiny mask has few points
+        is_polygon = (counts % 2 == 0) & (is_polygon.mean() >= 0.5)
+    if request.is_truth:
+        rest, fix = "", "If it ends in a score, check that truth and detections are not swapped."
+    else:
+        rest, fix = ", then a score", "If the score is missing, predict with save_conf=True."
+    problem = f"expected a class, then `cx cy w h`, a polygon or a pose{rest}."
+    records.refuse(~is_polygon & (counts != 4), problem, fix)
+    points, boxes = numbers.values.reshape(-1, 2), np.zeros((len(counts), 4))
+    boxes[~is_polygon] = numbers.values[offsets[:-1][~is_polygon, None] + np.arange(4)]
+    if not is_polygon.any():
+        return _box_columns(boxes)
+    if request.geometry.column == "segmentation":
+        records.refuse(~is_polygon, "this object has only a box.", "Give every object a polygon.")
+        outlines = lists_from_numpy(numbers.values, offsets)
+        return {"segmentation": pa.LargeListArray.from_arrays(np.arange(len(counts) + 1), outlines)}
+    low, high = (reduce_lists(end, points.T, offsets // 2, 0).T for end in (np.minimum, np.maximum))
+    boxes[is_polygon] = np.hstack([(low + high) / 2, high - low])[is_polygon]
+    return _box_columns(boxes)
+
+
+def _box_columns(boxes: Array) -> dict[str, pa.Array]:
+    return dict(zip(_BOX, map(from_numpy, boxes.T), strict=True))

@@ -1,0 +1,97 @@
+"""Which of the truth's images, and of its classes by name, a run's rows refer to."""
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.canonical import Dataset, Rows
+from vernier_arrow.core.detections import Reading
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.text import brief, counted, listed
+from vernier_arrow.core.truth import Truth
+from vernier_arrow.core.vocabulary import AMBIGUOUS, UNKNOWN, Vocabulary, distinct
+
+
+def in_truth_terms(dataset: Dataset, truth: Truth, reading: Reading) -> Rows:
+    """Exporters such as FiftyOne renumber images and classes, so their names win over ids."""
+    rows, images, classes = dataset.objects, dataset.images, dataset.classes
+    if images and reading.image_key != "id":
+        if names := _own_names(rows, "image_id", images, truth.images):
+            rows = rows.replacing(image_id=None, file_name=names)
+        elif len(rows) and all(images["name"]):
+            _check_some_fit(rows, images["name"], truth.images)
+    if classes and (names := _own_names(rows, "category_id", classes, truth.named_classes)):
+        rows = rows.replacing(category_id=names)
+    return rows
+
+
+def _own_names(rows: Rows, column: str, listing: Rows, known: Vocabulary) -> pa.Array | None:
+    """The name of each row's image or class; None if the listing agrees with the truth's ids."""
+    ids, names = listing["id"], [name or "" for name in listing["name"]]
+    by_name, by_id = known.by_name(np.array(names, object)), known.by_id(ids)
+    is_anothers = (by_id >= 0) & np.isin(by_id, by_name[by_name >= 0])
+    if column not in rows or not np.where(by_name >= 0, by_name != by_id, is_anothers).any():
+        return None
+    name_by_id, (values, which) = (
+        dict(zip(map(str, ids), names, strict=True)),
+        distinct(rows[column]),
+    )
+    if missing := [value for value in values if not name_by_id.get(str(value))]:
+        raise InputError(
+            f"{rows.name} numbers differently from the truth, and gives no name for "
+            f"{column} {missing[0]}. List it, or use the truth's ids."
+        )
+    return pa.array([name_by_id[str(value)] for value in values], pa.string()).take(which)
+
+
+def _check_some_fit(rows: Rows, names: Array, known: Vocabulary) -> None:
+    """Ids beside names that the truth has never heard of are likely of another numbering too."""
+    if any(known.names) and (known.by_name(names) == UNKNOWN).all():
+        raise InputError(
+            f"no file name (such as {brief(names[:1].item())}) fits an image of the truth (such as "
+            f"{brief(next(filter(None, known.names)))}).",
+            "Use the truth's file names, or pass {--image-key:id} if the ids are the truth's.",
+            "image-key",
+            rows.name,
+        )
+
+
+def read_images(rows: Rows, known: Vocabulary, reading: Reading, findings: list[Finding]) -> Array:
+    key, has_ids = reading.image_key, "image_id" in rows
+    if has_ids and "file_name" in rows and key != "id":
+        by_name = known.by_name(rows["file_name"])
+        if by_name.min() >= 0:
+            return by_name
+        if key is None:
+            _check_some_fit(rows, rows["file_name"], known)
+        # Ids stand in for names that do not fit only if they agree with those that do.
+        has_ids = not ((by_name >= 0) & (by_name != known.resolve(rows["image_id"]))).any()
+    references = rows["image_id" if has_ids else "file_name"]
+    if key is None:
+        image = known.resolve(references, prefer_names=not has_ids)
+    else:
+        image = (known.by_id if key == "id" else known.by_name)(references)
+    if image.min() < 0:
+        findings.append(_unknown_images(rows, references, image, reading.skip_unknown_images))
+    return image
+
+
+def _unknown_images(rows: Rows, references: Array, image: Array, may_skip: bool) -> Finding:
+    def problem(row: int) -> str:
+        fault = "fits several images of" if image[row] == AMBIGUOUS else "is not in"
+        return f"image {brief(references[row : row + 1].item())} {fault} the ground truth."
+
+    unknown = image < 0
+    fix = "Check that both are of the same split, or leave it out: {--skip-unknown-images:True}."
+    rows.refuse(
+        image == AMBIGUOUS if may_skip and not unknown.all() else unknown,
+        problem,
+        fix,
+        "unknown-images",
+    )
+    left_out = (
+        f"left out {counted(int(unknown.sum()), 'detection')} on images that are not in the "
+        f"truth: {listed(distinct(references[unknown])[0])}."
+    )
+    return Finding("unknown-images", left_out, source=rows.name)

@@ -1,0 +1,48 @@
+"""Class numbers that count in another way."""
+
+import numpy as np
+import pytest
+from support.helpers import CLASS_IDS, detections, truth
+from support.records import (
+    changed,
+    stats,
+    with_annotations,
+    write_yolo,
+)
+
+import vernier_arrow as va
+
+OBJECTS = truth()["annotations"]
+
+
+def test_a_single_class_behind_an_unused_one():
+    gt = with_annotations(changed(OBJECTS, category_id=lambda _: 1))
+    gt["categories"] = [{"id": 0, "name": "people"}, {"id": 1, "name": "person"}]
+    with pytest.raises(va.InputError, match="class_map=1"):
+        stats(gt, changed(detections(), category_id=lambda _: 0))
+
+
+@pytest.mark.parametrize("predicted", [2, 99])
+def test_one_wrong_class_is_no_shift(predicted):
+    box = {"image_id": 1, "bbox": [10, 10, 20, 20]}
+    assert stats([box | {"category_id": 1}], [box | {"category_id": predicted, "score": 1}])[0] == 0
+
+
+def test_a_weak_classifier_that_counts_by_position():
+    random = np.random.default_rng(0)
+
+    def guess(category):
+        return CLASS_IDS.index(category) if random.random() < 0.45 else int(random.integers(20, 80))
+
+    with pytest.raises(va.InputError, match='class_map="index"'):
+        stats(truth(), changed(detections(), category_id=guess))
+
+
+@pytest.mark.parametrize("kept", [(1, 2, 3, 5, 13), (1, 8)])
+def test_yolo_positions_when_the_truth_lacks_classes(kept, tmp_path):
+    write_yolo(folder := tmp_path / "yolo", detections())
+    gt = with_annotations([row for row in OBJECTS if row["category_id"] in kept])
+    gt["categories"] = [each for each in gt["categories"] if each["id"] in kept]
+    with pytest.raises(va.InputError, match="longer list of classes"):
+        stats(gt, folder)
+    assert stats(gt, folder, class_map=list(CLASS_IDS))[1] == stats(gt, detections())[1]

@@ -1,0 +1,87 @@
+"""Pascal VOC's XML files and per-class results."""
+
+import pytest
+from support.helpers import detections, quietly, truth
+from support.records import (
+    corners,
+    stats,
+    with_annotations,
+    write_voc_results,
+)
+
+import vernier_arrow as va
+
+OBJECTS = truth()["annotations"]
+
+
+def write_voc(folder, objects=OBJECTS):
+    folder.mkdir(parents=True)
+    for image in truth()["images"]:
+        text = "<filename>old.jpg</filename><size><width>640</width><height>480</height></size>"
+        for own in (own for own in objects if own["image_id"] == image["id"]):
+            sides = zip(("xmin", "ymin", "xmax", "ymax"), corners(own["bbox"]), strict=True)
+            box = "".join(f"<{tag}> {value} </{tag}>" for tag, value in sides)
+            text += (
+                "<object><part><name>head</name><bndbox><xmin>1</xmin></bndbox></part>"
+                f"<name>class {own['category_id']}</name><bndbox>{box}</bndbox>"
+                f"<difficult>{own.get('ignore', 0)}</difficult></object>"
+            )
+        (folder / f"street_{image['id']:03}.xml").write_text(f"<annotation>{text}</annotation>")
+    return folder
+
+
+@pytest.mark.parametrize("prefix", ["comp4_det_test_", "det_val_", ""])
+def test_both_sides(prefix, tmp_path, right):
+    gt = write_voc(tmp_path / "VOC2007/Annotations")
+    found = write_voc_results(tmp_path / "results", detections(), prefix)
+    assert stats(truth(), found) == right
+    # Classes are in the order of their names, and so are the terms of the mean.
+    assert stats(gt, found) == stats(gt.parent, found) == pytest.approx(right, abs=1e-12)
+
+
+def test_difficult_objects_are_ignored_and_an_image_may_be_empty(tmp_path):
+    objects = [own | {"ignore": int(own["id"] % 5 == 0)} for own in OBJECTS[4:]]
+    found = write_voc_results(tmp_path / "results", detections())
+    expected = stats(with_annotations(objects), detections())
+    assert stats(write_voc(tmp_path / "voc", objects), found) == pytest.approx(expected, abs=1e-12)
+
+
+BOMB = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("<annotation>", f'<!DOCTYPE a [<!ENTITY e0 "x">{BOMB}]><annotation>&e9;', "entities"),
+        (
+            "<annotation>",
+            '<!DOCTYPE a [<!ENTITY e SYSTEM "street_002.xml">]><annotation>&e;',
+            "entities",
+        ),
+        ("</annotation>", "", "truncated"),
+        ("old.jpg", "a & b.jpg", r"not valid XML \("),
+        ("bndbox>", "robndbox>", "oriented"),
+        ("xmax>", "right>", "street_001.xml object 1.*xmax is missing"),
+        ("<difficult>0", "<difficult>maybe", "street_001.xml object 1.*maybe"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_file_is_refused(old, new, words, tmp_path):
+    path = write_voc(tmp_path / "voc") / "street_001.xml"
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(va.InputError, match=words):
+        va.Evaluator(path.parent)
+
+
+def test_one_real_truth_in_three_forms(shared):
+    folder = shared / "data" / "voc100"
+    found = folder / "detections.json"
+    expected = stats(folder / "coco.json", found)
+    for name in ("yolo", "yolo/obj.data", "yolo/train.txt", "yolo/obj_train_data"):
+        assert stats(folder / name, found)[:3] == pytest.approx(expected[:3], abs=2e-3)
+    with quietly():
+        voc, coco = (va.Evaluator(folder / name).truth.annotations for name in ("voc", "coco.json"))
+    assert sorted(voc.shapes["bbox"].tolist()) == sorted(coco.shapes["bbox"].tolist())
+    assert voc.ignore.sum() == sum(
+        p.read_text().count("<difficult>1") for p in folder.glob("voc/*")
+    )

@@ -1,0 +1,203 @@
+"""YOLO data sets and predictions."""
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.helpers import CLASS_IDS, detections, truth
+from support.oracle import published_stats
+from support.records import (
+    centres,
+    changed,
+    off_the_thresholds,
+    stats,
+    with_annotations,
+    without,
+    write_yolo,
+)
+
+import vernier_arrow as va
+
+OBJECTS = truth()["annotations"]
+
+
+def test_a_yolo_folder(tmp_path):
+    rows = changed(detections(), bbox=lambda box: [box[0] + 0.013, *box[1:]])  # off the thresholds
+    folder = write_yolo(tmp_path / "labels", rows)
+    assert stats(truth(), folder) == stats(truth(), tmp_path) == published_stats(truth(), rows)[0]
+    (folder / "street_001.txt").write_text("0 0.5 0.5 0.1 0.1\n")
+    with pytest.raises(va.InputError, match="save_conf"):
+        stats(truth(), folder)
+
+
+FOUND = off_the_thresholds(detections())
+NAMES = [f"class {n}" for n in CLASS_IDS]
+
+
+def box(row):
+    return np.divide(centres(row["bbox"]), [640, 480] * 2)
+
+
+def outline(row):
+    """An ellipse that touches its box, with a number of points that varies."""
+    angles = np.linspace(0, 2 * np.pi, 8 + 4 * (int(row["bbox"][2]) % 3), endpoint=False)
+    return box(row)[:2] + box(row)[2:] / 2 * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def points(row, count=5):
+    inside = np.random.default_rng(count).uniform(-0.5, 0.5, (count, 2))
+    return np.column_stack([box(row)[:2] + box(row)[2:] * inside, np.full(count, 2)])
+
+
+def pose(row, count=5, size=3):
+    return np.append(box(row), points(row, count)[:, :size])
+
+
+def write_lines(folder, rows, shape=box, tail=lambda row: [row["score"]] if "score" in row else []):
+    folder.mkdir(parents=True, exist_ok=True)
+    for row in rows:
+        with (folder / f"street_{row['image_id']:03}.txt").open("a") as file:
+            print(CLASS_IDS.index(row["category_id"]), *shape(row).ravel(), *tail(row), file=file)
+    return folder
+
+
+def write_set(root, images="images/val", labels="labels/val", shape=box, yaml="val: images/val"):
+    write_lines(root / labels, OBJECTS, shape)
+    (root / images).mkdir(parents=True, exist_ok=True)
+    Image.new("1", (640, 480)).save(first := root / images / "street_001.png")
+    for n in range(2, 42):  # the last has no objects, and so no file of labels
+        first.with_name(f"street_{n:03}.png").write_bytes(first.read_bytes())
+    (root / "data.yaml").write_text(f"{yaml}\nnames: {dict(enumerate(NAMES))}\n")
+    return root
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return published_stats(truth(), FOUND)[0]
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "yaml", "given"),
+    [
+        (
+            "images/val",
+            "labels/val",
+            "path: ../datasets/x\ntrain: no\nval: images/val",
+            "data.yaml",
+        ),
+        ("images/val", "labels/val", "val: [images/val]", "."),
+        ("images/val", "labels/val", "", "labels/val"),
+        ("images/val", "labels/val", "", "images/val"),
+        ("images/val/day", "labels/val/day", "val: images/val", "data.yaml"),
+        ("valid/images", "valid/labels", "val: ../valid/images", "data.yaml"),
+        ("valid/images", "valid/labels", "val: C:\\sets\\valid\\images", "data.yaml"),
+        ("valid/images", "valid/labels", "", "valid"),
+        ("obj", "obj", "val: list.txt", "data.yaml"),
+        ("obj", "obj", "", "list.txt"),
+    ],
+)
+def test_layouts(images, labels, yaml, given, tmp_path, expected):
+    root = write_set(tmp_path / "set", images, labels, yaml=yaml)
+    (root / "list.txt").write_text("".join(f"data/obj/street_{n:03}.png\r\n" for n in range(1, 42)))
+    evaluator = va.Evaluator(root / given)
+    assert (len(evaluator.truth.images), evaluator.truth.classes.names) == (41, NAMES)
+    assert list(evaluator.evaluate(write_lines(tmp_path / "dt", FOUND)).stats.values()) == expected
+
+
+def test_labels_without_images_give_no_sizes(tmp_path, expected):
+    gt, found = write_lines(tmp_path / "gt", OBJECTS), write_lines(tmp_path / "dt", FOUND)
+    assert stats(gt, found)[:4] == [*expected[:3], None]
+    rows = changed(FOUND, image_id="street_{:03}".format, category_id=CLASS_IDS.index)
+    with pytest.raises(va.InputError, match="keep the images with the labels"):
+        stats(gt, rows)
+
+
+def test_a_turned_photo_and_a_label_without_an_image(tmp_path):
+    root, exif = write_set(tmp_path), Image.Exif()
+    for n in (1, 2):
+        (root / f"images/val/street_00{n}.png").unlink()
+    exif[0x0112] = 6
+    Image.new("L", (480, 640)).save(root / "images/val/street_001.JPG", exif=exif)
+    with pytest.warns(va.InputWarning, match="without an image: street_002"):
+        assert va.Evaluator(root).truth.sizes.tolist() == [[640, 480]] * 40
+
+
+def test_polygons(tmp_path, expected):
+    def coco(rows):
+        return [r | {"segmentation": [(outline(r) * [640, 480]).ravel().tolist()]} for r in rows]
+
+    gt, found = write_set(tmp_path, shape=outline), write_lines(tmp_path / "dt", FOUND, outline)
+    assert stats(gt, found) == expected
+    objects, rows = without(coco(OBJECTS), "area"), without(coco(FOUND), "bbox")
+    masks = stats(with_annotations(objects), rows, iou_type="segm")
+    assert stats(gt, found, iou_type="segm") == masks != expected
+
+
+@pytest.mark.parametrize(("count", "size"), [(5, 3), (6, 3), (17, 3), (6, 2), (7, 2)])
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_poses(count, size, is_declared, tmp_path, expected):
+    def shape(row):
+        return pose(row, count, size)
+
+    def coco(rows):
+        return [
+            r | {"keypoints": (points(r, count) * [640, 480, 1]).ravel().tolist()} for r in rows
+        ]
+
+    yaml = "val: images/val\n" + f"kpt_shape: [{count}, {size}]" * is_declared
+    gt, found = (
+        write_set(tmp_path, shape=shape, yaml=yaml),
+        write_lines(tmp_path / "dt", FOUND, shape),
+    )
+    assert stats(gt, found) == expected
+    options = {"iou_type": "keypoints", "sigmas": [0.08] * count}
+    objects = with_annotations(without(coco(OBJECTS), "area"))
+    assert stats(gt, found, **options) == stats(objects, coco(FOUND), **options)
+
+
+@pytest.mark.parametrize(
+    "shape", [box, outline, pose, lambda row: pose(row, 6), lambda row: pose(row, 6, 2)]
+)
+def test_scores_and_track_ids(shape, tmp_path, expected):
+    tracked = write_lines(tmp_path / "a", FOUND, shape, lambda row: [row["score"], row["image_id"]])
+    assert stats(truth(), tracked) == expected
+    for name, tail in (("b", lambda row: [row["image_id"]]), ("c", lambda _: [])):
+        with pytest.raises(va.InputError, match="save_conf"):
+            stats(truth(), write_lines(tmp_path / name, FOUND, shape, tail))
+
+
+def test_oriented_lines_are_refused_by_name(tmp_path):
+    def four_corners(row):
+        return box(row)[:2] + box(row)[2:] / 2 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+
+    with pytest.raises(va.InputError, match="oriented"):
+        va.Evaluator(write_set(tmp_path, shape=four_corners))
+    with pytest.raises(va.InputError, match="oriented"):
+        stats(truth(), write_lines(tmp_path / "dt", FOUND, four_corners))
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "words"),
+    [
+        ("data.yaml", "names: !!python/object/apply:os.mkdir [made]", "YAML tag"),
+        ("data.yaml", "names: [a\nval: b: c", "not valid YAML"),
+        (
+            "data.yaml",
+            "a: &a [x, x]\nb: &b [*a, *a]\nnames: [*b, *b]\nval: images/val",
+            "names must be",
+        ),
+        ("data.yaml", "names: " + "[" * 500 + "]" * 500, "nested deeper"),
+        ("data.yaml", "names: [a]\nval: elsewhere", "not there"),
+        ("data.yaml", "names: [a]\nval: images/val", "is not listed"),
+        ("labels/val/street_001.txt", "0 0.5 0.5 0.1 0.1 0.9", "line 1.*swapped"),
+        ("labels/val/street_001.txt", "\n0 0.5 0.5 x 0.1", "street_001.txt line 2.*'x'"),
+        ("labels/val/street_001.txt", "0 320 240 50 50", "too large"),
+        ("images/val/street_001.png", "", "size of .*street_001.png"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_bad_set_is_refused(file, text, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(write_set(tmp_path))
+    (tmp_path / file).write_text(text)
+    with pytest.raises(va.InputError, match=words):
+        va.Evaluator("data.yaml")
+    assert not (tmp_path / "made").exists()
