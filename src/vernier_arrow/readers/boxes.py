@@ -18,16 +18,20 @@ _CLIPPED_SHARE = 0.01  # clipping a box that lies outside its image leaves a neg
 
 
 def written_boxes(rows: Rows) -> Array:
-    return flat_values(rows.table["bbox"])[0].reshape(-1, 4)
+    boxes = rows.table["bbox"]
+    if pa.types.is_fixed_size_list(boxes.type):  # no offsets need be made
+        return to_numpy(boxes.values.slice(4 * boxes.offset, 4 * len(boxes))).reshape(-1, 4)
+    return flat_values(boxes)[0].reshape(-1, 4)
 
 
 def read_boxes(rows: Rows, reading: Reading, findings: list[Finding] | None = None) -> Array:
     """As xywh. Only detections, which have `findings`, may have a few of negative size."""
     box_format, given = rows.box_format or reading.box_format or "xywh", written_boxes(rows)
     boxes = as_xywh(given, box_format)
-    if boxes.min(initial=0) >= 0 or min(boxes[:, 2].min(), boxes[:, 3].min()) >= 0:
+    # A box's two flags for its size, as one number: far quicker than a pass over two columns.
+    is_negative = np.less(boxes, 0, order="C").view(np.uint16)[:, 1] > 0
+    if not is_negative.any():
         return boxes
-    is_negative = (boxes[:, 2:] < 0).any(axis=1)
     if findings is None or is_negative.mean() > _CLIPPED_SHARE:
         option = "{--gt-box-format}" if findings is None else "{--box-format}"
         rows.refuse(

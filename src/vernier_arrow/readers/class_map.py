@@ -144,4 +144,6 @@ def _by_table(given: Array, classes: Vocabulary, table: dict[str, str | None]) -
     targets = np.array([table[key] or "" for key in keys], object)
     index = classes.by_id(targets)
     names = np.array([whole_number(target) is None for target in targets], bool)
-    return np.where((index < 0) & names, classes.by_name(targets), index)[which]
+    if (by_name := (index < 0) & names).any():
+        index[by_name] = classes.by_name(targets[by_name])
+    return index[which]

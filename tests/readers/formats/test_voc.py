@@ -1,5 +1,7 @@
 """Pascal VOC's XML files and per-class results."""
 
+import re
+
 import pytest
 from support.helpers import detections, quietly, truth
 from support.records import (
@@ -85,3 +87,38 @@ def test_one_real_truth_in_three_forms(shared):
     assert voc.ignore.sum() == sum(
         p.read_text().count("<difficult>1") for p in folder.glob("voc/*")
     )
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda text: ("\ufeff" + text.replace("><", ">\r\n\t<")).encode(),
+        lambda text: f'<?xml version="1.0" encoding="utf-16"?>{text}'.encode("utf-16"),
+        lambda text: f'<?xml version="1.0" encoding="latin-1"?><!-- é -->{text}'.encode("latin-1"),
+        lambda text: re.sub(r"</?\w+>", lambda tag: tag[0].upper(), text).encode(),
+        lambda text: text.replace("<annotation>", '<annotation verified="yes" xmlns="a">').encode(),
+        lambda text: text.replace("<difficult>0</difficult>", "<difficult/>").encode(),
+        lambda text: text.replace("<difficult>0", "<difficult>Unspecified").encode(),
+        lambda text: re.sub(r"<size>.*</size>|<difficult>0</difficult>", "", text).encode(),
+        lambda text: re.sub(r"(\d) <", r"\1.0<", text).encode(),
+    ],
+    ids=[
+        "windows",
+        "utf-16",
+        "latin",
+        "capitals",
+        "namespace",
+        "blank",
+        "unspecified",
+        "bare",
+        "floats",
+    ],
+)
+def test_as_other_programs_save_them(encode, tmp_path, right):
+    gt, found = write_voc(tmp_path / "voc"), write_voc_results(tmp_path / "dt", detections())
+    for path in gt.iterdir():
+        path.write_bytes(encode(path.read_text()))
+    for path in found.iterdir():
+        path.write_text("\ufeff\n" + path.read_text().replace(" ", "\t"), newline="\r\n")
+    (found / "comp4_det_test_boat.txt").touch()
+    assert stats(gt, found) == pytest.approx(right, abs=1e-12)

@@ -1,5 +1,7 @@
 """YOLO data sets and predictions."""
 
+import re
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -201,3 +203,25 @@ def test_a_bad_set_is_refused(file, text, words, tmp_path, monkeypatch):
     with pytest.raises(va.InputError, match=words):
         va.Evaluator("data.yaml")
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: "\n\n" + text.replace("\n", " \n\n").rstrip(),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: re.sub(r"(?<=\d) (?=\d)", "\t", text),
+        lambda text: re.sub(r"(?m)^(\d) ", r"\1.0 ", text),
+        lambda text: re.sub(r"(?<=\d)\.(?=\d)", ",", text),
+    ],
+    ids=["windows", "blank lines", "old mac", "tabs", "float classes", "decimal commas"],
+)
+def test_as_other_programs_save_them(change, tmp_path, expected):
+    gt, found = write_set(tmp_path), write_lines(tmp_path / "dt", FOUND)
+    for path in (gt / "data.yaml", *tmp_path.rglob("*.txt")):
+        path.write_bytes(change(path.read_text()).encode())
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7\xff")
+    (gt / "labels/val/street_041.txt").touch()
+    (gt / "labels/val.cache").write_bytes(b"\x93NUMPY")
+    assert stats(gt, found) == expected

@@ -1,5 +1,6 @@
 """Other ways in which a detector's class numbers may count."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -32,6 +33,8 @@ def other_numberings(sample: Sample) -> Iterator[Other]:
     for class_map, meaning in _numberings(written, actual, truth.classes.ids):
         is_right = map_classes(written, truth.classes, class_map) == actual
         gaining, is_table = is_right & (given[objects] == 0), isinstance(class_map, dict)
+        if gaining.sum() < 3:
+            continue
         n_classes, found = len(np.unique(actual[gaining])), sample.by_object(objects[is_right])
         options, meaning = (
             {"class_map": None if is_table else class_map},
@@ -69,9 +72,9 @@ def _numberings(written: Array, actual: Array, ids: Array) -> Iterator[tuple[Cla
             yield shift, f"shifted by {-shift:+} from the truth's" if shift else "like the truth's"
     for name, first in POSITIONS.items():
         yield name, f"like positions in the truth's categories, counted from {first}"
-    pairs, counts = np.unique(np.column_stack([written, actual]), axis=0, return_counts=True)
-    usual = dict(pairs[np.argsort(counts, kind="stable")].tolist())
-    explained = sum(n for (old, new), n in zip(pairs, counts, strict=True) if usual[old] == new)
+    pairs = Counter(zip(written.tolist(), actual.tolist(), strict=True))
+    usual = dict(pair for pair, _ in reversed(pairs.most_common()))
+    explained = sum(pairs[pair] for pair in usual.items())
     is_regular = len(written) >= max(30, 3 * len(usual)) and explained >= 0.8 * len(written)
     if is_regular and len(set(usual.values())) >= max(3, 0.8 * len(usual)):
         table: ClassMap = {str(old): str(ids[new]) for old, new in usual.items()}

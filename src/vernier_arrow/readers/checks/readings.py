@@ -114,13 +114,16 @@ def _layouts(sample: Sample) -> Iterator[Other]:
     if sample.truth.geometry.sized_by or not sample.n_possible:
         return
     own = sample.source.box_format or sample.reading.box_format or "xywh"
+    is_settled = _is_settled(sample)
     for box_format, words in IN_WORDS.items():
+        # Near the origin, corners and sizes are almost the same numbers.
+        if is_settled and {box_format, own} != {"xywh", "xyxy"}:
+            continue
         is_new, boxes = box_format != own, _boxes(sample, box_format=box_format, resized=None)
         is_valid = (np.minimum(boxes[:, 2], boxes[:, 3]) >= 0).mean() >= NEARLY_ALL
         if not is_valid or (is_new and sample.source.box_format):
             continue
-        # Near the origin, corners and sizes are almost the same numbers.
-        if is_new and ({box_format, own} == {"xywh", "xyxy"} or not _is_settled(sample)):
+        if is_new:
             meaning = f"the boxes look like {words} ({box_format}), not {own}"
             other = _moved(sample, meaning, _LEADS[box_format], box_format=box_format)
             is_no_worse = other.found.sum() >= max(sample.given.sum(), 0.5)
@@ -128,7 +131,7 @@ def _layouts(sample: Sample) -> Iterator[Other]:
                 is_evident = look_like_corners(_boxes(sample), _sizes(sample))
                 other = replace(other, is_evident=is_evident)
             yield other
-        if box_format in (own, "xyxy") and not _is_settled(sample):
+        if box_format in (own, "xyxy") and not is_settled:
             meaning = "the boxes look like coordinates in a resized image, whose size is estimated"
             options = {"box_format": box_format} if is_new else {}
             for resized in likely_resizings(sample, boxes, _sizes(sample)):

@@ -8,7 +8,8 @@ from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.resizing import METHODS, Resizing
 from vernier_arrow.readers.checks.sample import Sample
 
-_PAIRS = 2_000
+_PAIRS, _GLANCE = 1_500, 200
+_UNCHANGED = 0.015  # so slight a resizing loses no object
 _USUAL_SIDES = np.array([*range(32, 4097, 32), 300, 360, 500, 540, 600, 720, 1000, 1080, 1200])
 
 
@@ -37,7 +38,11 @@ def likely_resizings(sample: Sample, boxes: Array, sizes: Array) -> Iterator[str
             continue
         width, height = (_commonest(side) for side in votes.T)
         second = {"stretch": height, "shortest": width * 5 // 3}.get(method, width)
-        yield str(Resizing(method, (width, second)))
+        resizing = Resizing(method, (width, second))
+        scale, padding, _ = resizing.placement(sizes[:_GLANCE])
+        if (np.abs(scale - 1) + padding / sizes[:_GLANCE]).mean() < _UNCHANGED:
+            continue
+        yield str(resizing)
         if method == "fit":  # ultralytics pads only to a multiple of 32
             padded = np.ceil(sizes[0] / sizes[0].max() * width / 32) * 32
             yield str(Resizing("letterbox", (max(padded[0], 32), max(padded[1], 32))))
@@ -51,6 +56,6 @@ def _commonest(sides: Array) -> int:
     sides = np.sort(sides.clip(1, 1e5))
     ends = np.searchsorted(sides, 1.06 * sides)
     first = int(np.argmax(ends - np.arange(len(sides))))
-    side = float(np.median(sides[first : ends[first]]))
+    side = float(sides[(first + ends[first]) // 2])
     usual = _USUAL_SIDES[np.abs(_USUAL_SIDES - side).argmin()]
     return int(usual) if abs(usual - side) < 0.02 * side else round(side)

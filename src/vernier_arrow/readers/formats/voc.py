@@ -83,4 +83,6 @@ def _object(element: Any, where: str) -> dict[str, str | None]:
     if len(element.findall("bndbox")) != 1:
         raise InputError(f"{where}: expected one <bndbox>.", "Give each object one.")
     corners = {corner: _text(element, f"bndbox/{corner}") for corner in _CORNERS}
-    return {"name": _text(element, "name"), "ignore": _text(element, "difficult"), **corners}
+    difficult = _text(element, "difficult")
+    ignore = None if difficult == "Unspecified" else difficult  # as some tools write for any flag
+    return {"name": _text(element, "name"), "ignore": ignore, **corners}

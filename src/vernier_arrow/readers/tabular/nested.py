@@ -22,7 +22,7 @@ def explode(images: Records, column: str) -> tuple[Records, Array]:
     objects, lengths = (_of_arrow if isinstance(cells, pa.Array) else _of_python)(
         images, column, cells
     )
-    return _located(objects, images, lengths, column)
+    return _located(objects, images, lengths, f" of {column}")
 
 
 def explode_lists(images: Records, columns: list[str]) -> tuple[Records, Array]:
@@ -36,17 +36,17 @@ def explode_lists(images: Records, columns: list[str]) -> tuple[Records, Array]:
             raise images.error(row, problem, "Give one of each for every object.")
     objects = Records(images.name, int(lengths.sum()), {})
     objects = objects.with_columns({column: values for column, (values, _) in lists.items()})
-    return _located(objects, images, lengths, columns[0])
+    return _located(objects, images, lengths, "")
 
 
 def _located(
-    objects: Records, images: Records, lengths: Array, column: str
+    objects: Records, images: Records, lengths: Array, where: str
 ) -> tuple[Records, Array]:
     parent, offsets = owners(lengths), offsets_of(lengths)
 
     def locate(row: int) -> str:
         image = int(parent[row])
-        return f"{images.locate(image)}, object {row - offsets[image] + 1} of {column}"
+        return f"{images.locate(image)}, object {row - offsets[image] + 1}{where}"
 
     return replace(objects, locate=locate), parent
 
