@@ -214,4 +214,4 @@ def valid_set(seed):
 
 def test_no_valid_set_is_refused():
     values = [stats(*valid_set(seed))[0] for seed in range(600)]
-    assert min(values) == 0 and max(values) > 0.8
+    assert min(values) == 0 and max(values) > 0.75

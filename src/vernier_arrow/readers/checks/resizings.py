@@ -36,8 +36,10 @@ def likely_resizings(sample: Sample, boxes: Array, sizes: Array) -> Iterator[str
         votes = by_centre[agree[:, 0] & agree[:, 1]]
         if len(votes) < 5:
             continue
-        width, height = (_commonest(side) for side in votes.T)
-        second = {"stretch": height, "shortest": width * 5 // 3}.get(method, width)
+        width, height = map(_commonest, votes.T if method == "stretch" else [votes.ravel()] * 2)
+        second = width * 5 // 3 if method == "shortest" else height
+        if min(width, height) < _USUAL_SIDES.min():
+            continue  # those are fractions
         resizing = Resizing(method, (width, second))
         scale, padding, _ = resizing.placement(sizes[:_GLANCE])
         if (np.abs(scale - 1) + padding / sizes[:_GLANCE]).mean() < _UNCHANGED:
@@ -45,7 +47,7 @@ def likely_resizings(sample: Sample, boxes: Array, sizes: Array) -> Iterator[str
         yield str(resizing)
         if method == "fit":  # ultralytics pads only to a multiple of 32
             padded = np.ceil(sizes[0] / sizes[0].max() * width / 32) * 32
-            yield str(Resizing("letterbox", (max(padded[0], 32), max(padded[1], 32))))
+            yield str(Resizing("letterbox", (padded[0], padded[1])))
 
 
 def _centres(boxes: Array) -> Array:
