@@ -184,7 +184,7 @@ def test_class_names(one_shot):
     stream = va.StreamingEvaluator(class_names={c["id"]: c["name"] for c in truth()["categories"]})
     stream.update(*batch(range(1, 41)))
     assert stream.compute().per_class.equals(one_shot.per_class)
-    with pytest.raises(va.InputError, match=r"no name.*class_names="):
+    with pytest.raises(va.InputError, match=r"no name.*class_names"):
         va.StreamingEvaluator(class_names=["cat", "dog"]).update(*batch([1, 2]))
     with pytest.raises(va.UsageError, match="different settings"):
         stream.merge(va.StreamingEvaluator())

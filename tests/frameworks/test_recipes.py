@@ -65,6 +65,8 @@ def test_transformers(recipe):
         **sizes, num_hidden_layers=1, image_size=[32, 32], num_detection_tokens=6, num_labels=2
     )
     model = transformers.YolosForObjectDetection(config).eval()
+    for weights in model.parameters():  # as initialised, it gives one box over and over
+        torch.nn.init.normal_(weights, std=0.3)
     processor = transformers.YolosImageProcessorPil()
 
     # Each image's objects are two of the model's own boxes, so that some of them are found.

@@ -40,6 +40,7 @@ def result_of(
         sigmas=rules.sigmas or None,
         gt_box_format="xywh",
         gt_box_units="pixels",
+        crowds="ignored",
     )
     result = evaluator.evaluate(
         detections,
@@ -50,6 +51,8 @@ def result_of(
         box_units="pixels",
         class_map=0,
         image_key="id",
+        resized="none",
+        repeats="keep",
         accept="contradicted",
     )
     # A detection's area is whatever its dict said, which need not be that of its shape.

@@ -164,7 +164,11 @@ class StreamingEvaluator:
             "annotations": Records.from_table(targets, "the targets"),
         }
         evaluator = Evaluator(
-            truth, **self.settings.options, sigmas=self.sigmas, gt_box_format="xywh"
+            truth,
+            **self.settings.options,
+            sigmas=self.sigmas,
+            gt_box_format="xywh",
+            crowds="ignored",
         )
         result = evaluator.evaluate(
             predictions,
@@ -173,6 +177,8 @@ class StreamingEvaluator:
             cross=cross,
             box_format="xywh",
             class_map=self.class_map,
+            resized="none",
+            repeats="keep",
             accept="contradicted",
         )
         if self.settings.use_cats and len(unseen := np.setdiff1d(labels, targets["labels"])):
@@ -197,7 +203,7 @@ class StreamingEvaluator:
         if self.class_names and unnamed:
             raise InputError(
                 f"the target for {where} has a label with no name: {listed(sorted(unnamed))}.",
-                "Add it to {--class-names}. A list counts from 0.",
+                "Add it to class_names. A list counts from 0.",
             )
         ids = (given_id, target.get("image_id"), prediction.get("image_id"))
         image_id = next((each for each in ids if each is not None), None)
