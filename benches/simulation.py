@@ -1,10 +1,11 @@
 """How often intervals cover the truth, and how often gates and hotspots raise false alarms."""
 
 import argparse
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 import numpy as np
-from loky import get_reusable_executor
 from support import trials
 
 SIZES = {"voc07": (100, 300, 1000), "80 classes": (100, 300, 1000), "5 classes": (30, 100)}
@@ -34,7 +35,7 @@ def main():
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
-    each = partial(get_reusable_executor(arguments.jobs).map, chunksize=25)
+    each = partial(ProcessPoolExecutor(arguments.jobs, get_context("spawn")).map, chunksize=25)
     error = 100 * np.sqrt(0.95 * 0.05 / arguments.trials)
     print(f"{arguments.trials} trials: a rate of 5% or 95% has a standard error of {error:.1f}")
     for table in arguments.tables or [*TABLES, "planted"]:

@@ -27,7 +27,9 @@ def test_a_pools_interval_is_the_one_that_users_get():
     assert (row["low"], row["high"]) == pytest.approx((*low, *high), abs=1e-12)
 
 
-@pytest.mark.parametrize(("trial", "widest"), [(trials.interval_trial, 1.3), (trials.seeds_trial, 1.6)])
+@pytest.mark.parametrize(
+    ("trial", "widest"), [(trials.interval_trial, 1.3), (trials.seeds_trial, 1.6)]
+)
 def test_intervals_cover_without_being_wide(pool, trial, widest):
     found = trials.calibration([trial(pool, seed, 60) for seed in range(80)])
     for coverage, width in found.values():

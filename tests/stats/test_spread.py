@@ -43,7 +43,9 @@ def test_the_interval_of_a_plain_mean_is_students(n):
 
 def test_few_splits_cost_degrees_of_freedom():
     scores = np.random.default_rng(0).random(1001)
-    assert spread_of(means(scores, n_splits=10), np.array([1001])).freedom == pytest.approx(9.9, 0.01)
+    assert spread_of(means(scores, n_splits=10), np.array([1001])).freedom == pytest.approx(
+        9.9, 0.01
+    )
 
 
 def test_a_shift_of_all_halves_is_no_error():

@@ -93,23 +93,22 @@ def _spread(
     freedom = 1 / (1 / np.maximum(n_units - 1, 1) + 2 / len(halves))
     total, doubt = of_images, of_images**2 / freedom
     for side in (side for side in sides if len(side.seeds) > 1):
-        own = _between_seeds(side) / len(side.seeds)
-        total, doubt = total + own, doubt + own**2 / (len(side.seeds) - 1)
-    freedom = np.where(total > of_images, share(total**2, doubt), freedom)  # Welch's
+        n_seeds, between = len(side.seeds), side.seed_deviation**2
+        total = total + np.maximum(between - _by_luck(side), 0) / n_seeds
+        doubt = doubt + (between / n_seeds) ** 2 / (n_seeds - 1)
+    freedom = np.where(doubt > 0, share(total**2, doubt), freedom)  # Welch's
     is_known = (n_units >= FEWEST_UNITS) & (2 * np.isnan(halves).sum(axis=0) < len(halves))
     error = np.where(is_known, np.sqrt(total), np.nan)
     return Spread(*np.broadcast_arrays(estimate, error, freedom, lowest, highest))
 
 
-def _between_seeds(side: Draws) -> Array:
-    """The variance between seeds, less the part that these images alone would cause.
+def _by_luck(side: Draws) -> Array:
+    """The part of the variance between seeds that these images alone would cause.
 
     Equally good seeds still differ by their luck with each image. The halves count that already.
     """
     deviations = (side.seeds - side.values)[:, 1:]
-    by_luck = sum(map(_variance, deviations)) / (len(deviations) - 1)
-    variance: Array = np.maximum(side.seed_deviation**2 - by_luck, 0)
-    return variance
+    return np.asarray(sum(map(_variance, deviations)) / (len(deviations) - 1))
 
 
 def _variance(halves: Array) -> Array:
