@@ -25,7 +25,7 @@ from vernier_arrow.kernel.matches import Tally
 from vernier_arrow.kernel.objects import Objects
 
 _SPLITS_PER_BATCH = 63
-_ELEMENTS_PER_BLOCK = 1 << 16
+_ELEMENTS_PER_BLOCK = 1 << 17
 _BITS = np.left_shift(1, np.arange(8)).astype(np.uint8)[:, None]
 
 
