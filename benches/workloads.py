@@ -1,7 +1,14 @@
-"""Seeded synthetic workloads with the sizes of real benchmarks. Their AP means nothing."""
+"""Seeded synthetic workloads with the sizes of real benchmarks. Their AP means nothing.
 
+They come from `shared/tools/workload.py` where that lies beside the checkout, since the speed
+targets refer to it, and otherwise from a generator of our own.
+"""
+
+import os
+import runpy
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 import numpy as np
@@ -11,6 +18,7 @@ import pyarrow.parquet as pq
 from vernier_arrow.core.corruptions import BENCHMARK
 
 DATA = Path(__file__).parent / "data"
+SHARED_TOOL = Path(__file__).parents[2] / "shared" / "tools" / "workload.py"
 FRAME = np.array([640.0, 480.0])
 RUNS = ("clean", *(f"{name}_{severity}" for name in BENCHMARK for severity in range(1, 6)))
 
@@ -33,12 +41,12 @@ SHAPES = {
 }
 
 
-class Workload:
+class _OwnGenerator:
     """Each image favours a few classes. Runs hold hits, near-duplicates and weak background."""
 
     def __init__(self, name):
-        self.folder, self.shape = DATA / name, SHAPES[name]
-        shape, self.random = self.shape, np.random.default_rng(0)
+        shape = self.shape = SHAPES[name]
+        self.random = np.random.default_rng(0)
         weights = np.arange(1, shape.classes + 1) ** -0.7 * np.append(3, np.ones(shape.classes - 1))
         self.frequency, self.is_dense = weights / weights.sum(), shape.classes == 1
         evenness = 20 if self.is_dense else 1.2
@@ -76,8 +84,7 @@ class Workload:
         category = np.where(self.random.random(len(image)) < 0.5, likely, self._classes(len(image)))
         return image, category, self._boxes(len(image)), self.random.beta(1, 25, len(image))
 
-    def run(self, number=0):
-        """A table in the order in which a detector writes: by image, the best first."""
+    def run(self, number):
         random = self.random = np.random.default_rng([1, number])
         damage, count = (
             number and ((number - 1) % 5 + 1) * random.uniform(0.1, 0.2),
@@ -121,7 +128,7 @@ class Workload:
         }
         rows = zip(*(values.tolist() for values in objects.values()), strict=True)
         ids = image_id(np.arange(self.shape.images)).tolist()
-        return {
+        document = {
             "info": {},
             "images": [
                 {"id": n, "file_name": f"{n:012}.jpg", "width": 640, "height": 480} for n in ids
@@ -131,6 +138,50 @@ class Workload:
             ],
             "annotations": [dict(zip(objects, row, strict=True)) for row in rows],
         }
+        return msgspec.json.encode(document)
+
+
+class _SharedGenerator:
+    """Draws what the tool's command line would write, but only the part that is asked for."""
+
+    def __init__(self, name):
+        self.tool, self.shape = runpy.run_path(str(SHARED_TOOL)), SHAPES[name]
+        self.kind = name.removesuffix("10")
+
+    def _objects(self):
+        random = np.random.default_rng(0)
+        return random, self.tool["make_truth"](random, self.shape.images, self.kind)
+
+    def run(self, number):
+        random = np.random.default_rng([0, number + 1])
+        damage = (number and (number - 1) % 5 + 1) / 5 * random.uniform(0.5, 1)
+        found = self.tool["detect"](
+            random, self._objects()[1], self.shape.images, self.kind, damage
+        )
+        table = found.to_arrow().combine_chunks()
+        return table.set_column(2, "bbox", table["bbox"].cast(pa.list_(pa.float64())))
+
+    def truth(self):
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "gt.json")
+            self.tool["write_truth"](path, *self._objects(), self.shape.images, self.shape.classes)
+            return path.read_bytes()
+
+
+class Workload:
+    """A truth and its runs, in memory or as files."""
+
+    def __init__(self, name):
+        self.shape, is_shared = SHAPES[name], SHARED_TOOL.exists()
+        self.folder = DATA / ("shared" if is_shared else "own") / name
+        self._generator = (_SharedGenerator if is_shared else _OwnGenerator)(name)
+
+    def run(self, number=0):
+        """A table in the order in which a detector writes: by image, the best first."""
+        return self._generator.run(number)
+
+    def truth(self):
+        return msgspec.json.decode(self.truth_file().read_bytes())
 
     def manifest(self):
         random, count = np.random.default_rng(3), self.shape.images
@@ -139,7 +190,7 @@ class Workload:
         return pa.table({"key": image_id(np.arange(count)), "weather": weather, "time": time})
 
     def truth_file(self):
-        return written(self.folder / "gt.json", lambda: msgspec.json.encode(self.truth()))
+        return written(self.folder / "gt.json", self._generator.truth)
 
     def run_file(self, kind, number=0):
         def content():
@@ -160,14 +211,14 @@ class Workload:
 
 
 def image_id(index):
-    return 11 * index + 42  # with gaps, as COCO's have
+    return 7 * index + 139  # with gaps, as COCO's have; the shared tool's are the same
 
 
 def written(path, content):
     """Inputs are kept between benchmark runs, because making them is slow."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(".partial")
+        partial = path.with_name(f".partial-{os.getpid()}")
         partial.write_bytes(content())
         partial.rename(path)
     return path
