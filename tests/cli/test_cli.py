@@ -65,8 +65,6 @@ def test_verniers_flags_work_or_are_refused_by_name(cli, command):
     assert cli(*command, *accepted, "--metric=ap").out == cli(*command).out
     for flag in (
         "--parity-mode=corrected",
-        "--dilation-ratio=0.02",
-        "--iou-type=boundary",
         "--metric=olrp",
     ):
         done = cli(*command, flag)

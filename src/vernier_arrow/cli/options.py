@@ -9,7 +9,15 @@ import click
 
 from vernier_arrow.core import limits
 from vernier_arrow.core.errors import InputWarning, UsageError
-from vernier_arrow.core.inputs import AreaFrom, BoxFormat, BoxUnits, Crowds, ImageKey, Repeats
+from vernier_arrow.core.inputs import (
+    AreaFrom,
+    BoxFormat,
+    BoxUnits,
+    Crowds,
+    ImageKey,
+    ProtocolName,
+    Repeats,
+)
 
 Decorator = Callable[[Any], Any]
 Options = dict[str, Any]
@@ -27,7 +35,8 @@ READING = (
     "area_from",
 )
 _MATCHING = ("iou_type", "iou_thresholds", "max_dets", "use_cats", "sigmas", "threads")
-SETTINGS = (*_MATCHING, "images", "categories", "gt_box_format", "gt_box_units", "crowds")
+_RULES = ("protocol", "area_ranges", "dilation_ratio")
+SETTINGS = (*_MATCHING, *_RULES, "images", "categories", "gt_box_format", "gt_box_units", "crowds")
 
 
 def example(*commands: str) -> str:
@@ -124,7 +133,8 @@ over = repeatable("--over AXIS", "Average over an axis, such as seed.")
 grid = together(over, option("--allow-incomplete", "Use only the runs that all models have."))
 slices = together(option("--slices FILE", "Image manifest: a key, then a column per axis."), cross)
 settings = together(
-    option("--iou-type bbox|segm|keypoints", "The shapes to match. Default: bbox."),
+    option("--iou-type bbox|segm|keypoints|boundary|obb", "The shapes to match. Default: bbox."),
+    choice("--protocol", ProtocolName, "Whose rules apply. Default: coco, or lvis for its files."),
     option(
         "--iou-thresholds A,B,...|FIRST:LAST:COUNT",
         "The overlaps at which a detection is right. Default: 0.5:0.95:10.",
@@ -134,6 +144,14 @@ settings = together(
         "--max-dets A,B,...",
         "Caps per image and class; AP uses the largest. Default: 1,10,100.",
         callback=_numbers,
+    ),
+    option(
+        "--area-ranges NAME=LOW:HIGH,...", "Sizes in square pixels. Default: small, medium, large."
+    ),
+    option(
+        "--dilation-ratio R",
+        "For boundary: its width, as a share of the image's diagonal. Default: 0.02.",
+        type=float,
     ),
     click.option("--use-cats", type=bool, is_flag=False, flag_value=True, hidden=True),
     option("--no-use-cats", "Match regardless of class."),
@@ -145,7 +163,6 @@ settings = together(
     choice("--crowds", Crowds, "What the truth's crowd regions are. Default: ignored."),
     option("--threads N", "Threads to use. Default: every core.", type=click.IntRange(0)),
     _unsupported("--parity-mode", "results always equal pycocotools', as in strict", "strict"),
-    _unsupported("--dilation-ratio", "there is no boundary IoU"),
 )
 reading = together(
     choice("--box-format", BoxFormat, "The layout of the detections' boxes. Default: xywh."),

@@ -9,6 +9,7 @@ Images and classes are still named as the source names them, and boxes are as it
 |         | category                 | text: a name beside the id                            |
 |         | bbox                     | four finite doubles                                   |
 |         | segmentation             | a dense union of MASK_FORMS                           |
+|         | poly                     | eight finite doubles: x and y of four corners         |
 |         | keypoints                | a list of doubles                                     |
 |         | score                    | double                                                |
 |         | entry                    | int64: its record, where each is a whole image's      |

@@ -41,7 +41,9 @@ class CocoObject(Protocol):
     dataset: Any
 
 
-IouType: TypeAlias = Literal["bbox", "segm", "keypoints"]
+IouType: TypeAlias = Literal["bbox", "segm", "keypoints", "boundary", "obb"]
+ProtocolName: TypeAlias = Literal["coco", "lvis", "lvis-fixed", "voc07", "voc12"]
+AreaRanges: TypeAlias = str | Mapping[str, Sequence[float]]
 BoxFormat: TypeAlias = Literal["xywh", "xyxy", "cxcywh", "yxyx"]
 BoxUnits: TypeAlias = Literal["pixels", "fractions"]
 ImageKey: TypeAlias = Literal["id", "file_name"]
@@ -97,6 +99,9 @@ class SweepOptions(ReadingOptions, total=False):
     iou_thresholds: Iterable[float] | float | None
     max_dets: Iterable[int] | int | None
     use_cats: bool
+    protocol: ProtocolName | None
+    area_ranges: AreaRanges | None
+    dilation_ratio: float | None
     images: Subset | None
     categories: Subset | None
     sigmas: SigmasSource | None

@@ -11,6 +11,7 @@ PAIRS_IN_CELL = 5_000_000
 UNNAMED_CLASSES = 100_000
 SLICES = 10_000
 THRESHOLDS = 1_001
+AREA_RANGES = 63  # with "all", a bit each
 MASK_PIXELS = 2**31 - 1
 COORDINATE = 1e8  # of a polygon: five times this must fit the rasteriser's 32-bit grid
 RESAMPLES = 100_000

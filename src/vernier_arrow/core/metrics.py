@@ -15,6 +15,8 @@ AREA_RANGES = {
     "large": (96.0**2, 1e10),
 }
 AREAS = tuple(AREA_RANGES)
+SizeRange = tuple[str, float, float]  # a name, and the least and greatest area in square pixels
+COCO_SIZES: tuple[SizeRange, ...] = tuple((name, *AREA_RANGES[name]) for name in AREAS[1:])
 RECALL_POINTS = np.linspace(0.0, 1.0, 101)
 COCO_THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10).tolist())
 COCO_RANGE = "0.50:0.95"
@@ -69,6 +71,11 @@ def implied_thresholds(label: str) -> tuple[float, ...]:
     """The thresholds that `FIRST:LAST:COUNT` stands for. Without a count, steps of 0.05."""
     low, high, *count = map(float, (label if ":" in label else f"{label}:{label}").split(":"))
     return rounded(np.linspace(low, high, round(count[0] if count else abs(high - low) / 0.05 + 1)))
+
+
+def ranges_text(ranges: Iterable[SizeRange]) -> str:
+    """As `--area-ranges` takes them."""
+    return ",".join(f"{name}={low:.15g}:{high:.15g}" for name, low, high in ranges)
 
 
 def rounded(thresholds: Iterable[float]) -> tuple[float, ...]:

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrow import from_numpy, numpy_dtype
-from vernier_arrow.core.settings import Settings
+from vernier_arrow.core.settings import OPTIONS, Settings
 
 OVERALL = "overall"
 UNASSIGNED = "__unassigned__"
 JOINT = "::"
 RPC = "__rpc"
+_TEXT_OPTIONS = ("iou_type", "protocol", "area_ranges")
 
 # Stand-ins for what depends on the data.
 ID = "int64 or string, as the truth's ids are"
@@ -244,6 +245,12 @@ def _column(values: Any, arrow_type: pa.DataType | None) -> pa.Array:
 def settings_metadata(settings: Settings) -> dict[str, str]:
     fields = settings.options.items()
     return {name: value if isinstance(value, str) else json.dumps(value) for name, value in fields}
+
+
+def options_in(metadata: Mapping[str, str]) -> dict[str, Any]:
+    """The reverse of `settings_metadata`."""
+    stated = {name: metadata[name] for name in OPTIONS if name in metadata}
+    return {k: v if k in _TEXT_OPTIONS else json.loads(v) for k, v in stated.items()}
 
 
 def metadata_of(table: pa.Table | pa.RecordBatch | pa.Schema) -> dict[str, str]:

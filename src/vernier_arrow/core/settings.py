@@ -6,8 +6,24 @@ from functools import cached_property
 from typing import Any
 
 from vernier_arrow.core.errors import UsageError
-from vernier_arrow.core.metrics import Metric, rounded
+from vernier_arrow.core.metrics import (
+    AREA_RANGES,
+    COCO_SIZES,
+    Metric,
+    SizeRange,
+    ranges_text,
+    rounded,
+)
 from vernier_arrow.core.text import as_list, listed
+
+DEFAULT_PROTOCOL = "coco"
+# Options with these values are left unsaid, so results from before they existed are still alike.
+UNSAID = {
+    "protocol": DEFAULT_PROTOCOL,
+    "area_ranges": ranges_text(COCO_SIZES),
+    "dilation_ratio": None,
+}
+OPTIONS = ("iou_type", "iou_thresholds", "max_dets", "use_cats", *UNSAID)
 
 
 @dataclass(frozen=True)
@@ -17,12 +33,29 @@ class Settings:
     max_dets: tuple[int, ...]
     use_cats: bool
     metrics: tuple[Metric, ...] = field(compare=False, repr=False)  # the protocol's summary lines
+    protocol: str = DEFAULT_PROTOCOL
+    area_ranges: tuple[SizeRange, ...] = COCO_SIZES  # besides "all"
+    dilation_ratio: float | None = None  # a number whenever the geometry takes one
 
     @property
     def options(self) -> dict[str, Any]:
         """The arguments from which `make_settings` makes these again."""
-        names = ("iou_type", "iou_thresholds", "max_dets", "use_cats")
-        return {name: getattr(self, name) for name in names}
+        return {k: v for k, v in self.all_options.items() if k not in UNSAID or v != UNSAID[k]}
+
+    @property
+    def all_options(self) -> dict[str, Any]:
+        """With those that are left unsaid."""
+        values = {name: getattr(self, name) for name in OPTIONS}
+        return values | {"area_ranges": ranges_text(self.area_ranges)}
+
+    @cached_property
+    def areas(self) -> tuple[str, ...]:
+        """The names of the area ranges, in the order of their bits."""
+        return ("all", *(name for name, _, _ in self.area_ranges))
+
+    @cached_property
+    def area_bounds(self) -> tuple[tuple[float, float], ...]:
+        return (AREA_RANGES["all"], *((low, high) for _, low, high in self.area_ranges))
 
     @cached_property
     def names(self) -> tuple[str, ...]:

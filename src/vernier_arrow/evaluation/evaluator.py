@@ -10,6 +10,7 @@ from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import (
     Accept,
     AreaFrom,
+    AreaRanges,
     BoxFormat,
     BoxUnits,
     ClassMapSource,
@@ -18,6 +19,7 @@ from vernier_arrow.core.inputs import (
     DetectionsSource,
     ImageKey,
     IouType,
+    ProtocolName,
     Repeats,
     SigmasSource,
     Subset,
@@ -44,10 +46,14 @@ class Evaluator:
 
     Args:
         gt: A COCO file, dict or object, a YOLO or VOC data set, or any table or frame.
-        iou_type: Boxes, masks or keypoints.
+        iou_type: Boxes, masks, keypoints, the boundaries of masks, or oriented boxes.
         iou_thresholds: By default COCO's ten, from 0.5 to 0.95.
         max_dets: Caps on detections per image and class. AP is reported at the largest.
         use_cats: False matches regardless of class.
+        protocol: The benchmark whose rules apply. By default "lvis" for a truth with LVIS's
+            fields, else "coco". It sets the default thresholds and caps.
+        area_ranges: In place of small, medium and large: `{"tiny": (0, 256)}`, in square pixels.
+        dilation_ratio: The width of a boundary, as a share of the image's diagonal: 0.02.
         images: Evaluate only these, given by id or file name.
         categories: Evaluate only these, given by id or name.
         sigmas: For keypoints: a list, a mapping from category to list, or a JSON file of either.
@@ -68,6 +74,9 @@ class Evaluator:
         iou_thresholds: Iterable[float] | float | None = None,
         max_dets: Iterable[int] | int | None = None,
         use_cats: bool = True,
+        protocol: ProtocolName | None = None,
+        area_ranges: AreaRanges | None = None,
+        dilation_ratio: float | None = None,
         images: Subset | None = None,
         categories: Subset | None = None,
         sigmas: SigmasSource | None = None,
@@ -76,8 +85,9 @@ class Evaluator:
         crowds: Crowds | None = None,
         threads: int | None = None,
     ) -> None:
-
-        self.settings = make_settings(iou_type, iou_thresholds, max_dets, use_cats)
+        self.settings = make_settings(
+            iou_type, iou_thresholds, max_dets, use_cats, protocol, area_ranges, dilation_ratio
+        )
         self.threads = threads
         self.findings: list[Finding] = []
         reading = Reading(gt_box_format, gt_box_units)

@@ -12,11 +12,13 @@ from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import (
+    AreaRanges,
     ArrayLike,
     BoxFormat,
     ClassMapSource,
     Cross,
     IouType,
+    ProtocolName,
     TableSource,
 )
 from vernier_arrow.core.text import cell_text, counted, listed
@@ -55,6 +57,7 @@ class StreamingEvaluator:
         class_map: An offset, or a list or mapping of the targets' label for each predicted one.
             0 says that the labels are right as they are.
         iou_thresholds, max_dets, use_cats, sigmas: As for `Evaluator`.
+        protocol, area_ranges, dilation_ratio: Likewise. Batches lack what LVIS needs.
 
     Example:
         >>> stream, box = va.StreamingEvaluator(), {"boxes": [[0, 0, 40, 40]], "labels": [1]}
@@ -71,11 +74,16 @@ class StreamingEvaluator:
         iou_thresholds: Iterable[float] | float | None = None,
         max_dets: Iterable[int] | int | None = None,
         use_cats: bool = True,
+        protocol: ProtocolName | None = None,
+        area_ranges: AreaRanges | None = None,
+        dilation_ratio: float | None = None,
         class_map: ClassMapSource | None = None,
         class_names: Sequence[str] | Mapping[int, str] | None = None,
         sigmas: Sequence[float] | ArrayLike | None = None,
     ) -> None:
-        self.settings = make_settings(iou_type, iou_thresholds, max_dets, use_cats)
+        self.settings = make_settings(
+            iou_type, iou_thresholds, max_dets, use_cats, protocol, area_ranges, dilation_ratio
+        )
         self.class_names = _names_by_label(class_names)
         self.sigmas = None if sigmas is None else copied(sigmas, "sigmas").tolist()
         if sigmas is not None and not GEOMETRIES[iou_type].is_pose:

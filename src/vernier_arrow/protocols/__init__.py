@@ -4,4 +4,3 @@ from vernier_arrow.protocols.base import Protocol
 from vernier_arrow.protocols.coco import Coco
 
 PROTOCOLS: dict[str, Protocol] = {"coco": Coco()}
-DEFAULT_PROTOCOL = "coco"

@@ -12,7 +12,7 @@ from vernier_arrow.geometry.base import Geometry
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Overlap
-from vernier_arrow.protocols import DEFAULT_PROTOCOL, PROTOCOLS
+from vernier_arrow.protocols import PROTOCOLS
 from vernier_arrow.protocols.base import Protocol
 
 
@@ -23,7 +23,7 @@ class PreparedTruth(Truth):
 
     @property
     def protocol(self) -> Protocol:
-        return PROTOCOLS[DEFAULT_PROTOCOL]
+        return PROTOCOLS[self.settings.protocol]
 
     @cached_property
     def objects(self) -> Objects:

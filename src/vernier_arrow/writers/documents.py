@@ -1,14 +1,13 @@
 """JSON documents: vernier's envelopes, its aggregate document, and plain rows."""
 
-import json
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
 from vernier_arrow.core.metrics import UNDEFINED, Metric, implied_thresholds, rounded
-from vernier_arrow.core.schemas import metadata_of
-from vernier_arrow.core.settings import Settings
+from vernier_arrow.core.schemas import metadata_of, options_in
+from vernier_arrow.core.settings import UNSAID, Settings
 from vernier_arrow.protocols.settings import make_settings
 
 _COUNTS = ("n_images", "n_detections")
@@ -38,6 +37,7 @@ def envelope(slices: pa.Table, settings: Settings) -> dict[str, Any]:
         document["slices"] = [
             _pick(row, "axis", "value", *_COUNTS) | _summary(row, settings) for row in rows
         ]
+    document |= {k: v for k, v in settings.options.items() if k in UNSAID}
     if "subset" in metadata:
         document["subset"] = metadata["subset"]
     # The lines name only the first and last threshold, which would pass for steps of 0.05.
@@ -88,7 +88,5 @@ def table_document(table: pa.Table) -> dict[str, Any]:
     if metadata["table"] == "aggregate":
         return aggregate_document(table)
     if metadata["table"] == "slices":
-        thresholds, caps = (tuple(json.loads(metadata[k])) for k in ("iou_thresholds", "max_dets"))
-        use_cats = json.loads(metadata["use_cats"])
-        return envelope(table, make_settings(metadata["iou_type"], thresholds, caps, use_cats))
+        return envelope(table, make_settings(**options_in(metadata)))
     return {"table": metadata["table"], "rows": table.to_pylist()}
