@@ -28,6 +28,7 @@ from .report.page import write_report
 from .stats.intervals import intervals
 from .study.reader import Study
 from .sweeps.discovery import find_runs
+from .sweeps.models.run import run
 from .sweeps.sweep import sweep
 
 __version__: str
@@ -59,6 +60,7 @@ __all__ = [
     "operating_points",
     "reliability",
     "robustness",
+    "run",
     "sweep",
     "worst_images",
     "write_report",

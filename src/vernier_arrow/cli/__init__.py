@@ -20,6 +20,7 @@ from vernier_arrow.cli.hotspots import hotspots
 from vernier_arrow.cli.options import example
 from vernier_arrow.cli.report import report
 from vernier_arrow.cli.robustness import robustness
+from vernier_arrow.cli.run_models import run_models
 from vernier_arrow.cli.score import score
 from vernier_arrow.cli.sweep import sweep
 from vernier_arrow.core.errors import InputWarning, VernierArrowError
@@ -33,6 +34,7 @@ from vernier_arrow.core.text import printable
         aggregate,
         score,
         sweep,
+        run_models,
         robustness,
         compare,
         hotspots,
@@ -76,7 +78,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    start_lean()
+    if sys.argv[1:2] != ["run"]:  # there the process is the user's model's too
+        start_lean()
     sys.exit(run(sys.argv[1:]))
 
 

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -40,13 +41,17 @@ def sweep(dry_run: bool, **options: Any) -> None:
     output = Output(options)
     if dry_run:
         return _show_plan(output, options)
+    return show_study(va.sweep, output, options)
+
+
+def show_study(make: Callable[..., Any], output: Output, options: dict[str, Any]) -> None:
+    """Its summary is written even if some runs failed."""
     settings = shared.evaluator_options(options)
     try:
-        study = va.sweep(progress=output.progress, **shared.given(options), **settings)
+        output.write(make(progress=output.progress, **shared.given(options), **settings).summary)
     except SweepError as error:
         output.write(error.study.summary)
         raise
-    return output.write(study.summary)
 
 
 def _show_plan(output: Output, options: dict[str, Any]) -> None:

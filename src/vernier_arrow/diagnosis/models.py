@@ -8,8 +8,6 @@ from vernier_arrow.core.corruptions import (
     has_corruptions,
     paper_order,
     severity_order,
-    standard_name,
-    standard_severity,
 )
 from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.findings import Finding
@@ -17,7 +15,7 @@ from vernier_arrow.core.schemas import UNASSIGNED
 from vernier_arrow.core.text import counted, listed, plain_name
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.study.audit import checkpoints
+from vernier_arrow.study.audit import checkpoints, place_of, stated_place
 from vernier_arrow.study.layout import DONE, StoredRun, axes_among
 from vernier_arrow.study.reader import Study
 
@@ -86,23 +84,12 @@ def models_of(source: Result | Study) -> list[Model]:
         if plain_name(axis) not in PLACE
         and all(len({run.axes.get(axis, UNASSIGNED) for run in group}) == 1 for group in groups)
     ]
-    grid = sorted({_place(run) for run in runs}, key=_place_order)
+    grid = sorted({place_of(run) for run in runs}, key=_place_order)
     return [Model(source, _axes(group[0], own), _places(group), grid) for group in groups]
 
 
 def _axes(run: StoredRun, axes: Sequence[str]) -> dict[str, str]:
     return {axis: run.axes.get(axis, UNASSIGNED) for axis in axes}
-
-
-def _stated(run: StoredRun) -> Place:
-    axes = {plain_name(axis): value for axis, value in run.axes.items()}
-    corruption, severity = (axes.get(axis, UNASSIGNED) for axis in PLACE)
-    return standard_name(corruption), standard_severity(severity)
-
-
-def _place(run: StoredRun) -> Place:
-    corruption, severity = _stated(run)
-    return AT_CLEAN if corruption == CLEAN or severity == "0" else (corruption, severity)
 
 
 def _place_order(place: Place) -> tuple[object, ...]:
@@ -111,8 +98,10 @@ def _place_order(place: Place) -> tuple[object, ...]:
 
 def _places(runs: Sequence[StoredRun]) -> dict[str, Place]:
     """The run that is called clean comes before those at severity 0."""
-    ordered = sorted(runs, key=lambda run: (_place_order(_place(run)), _stated(run)[0] != CLEAN))
-    return {run.name: _place(run) for run in ordered}
+    ordered = sorted(
+        runs, key=lambda run: (_place_order(place_of(run)), stated_place(run)[0] != CLEAN)
+    )
+    return {run.name: place_of(run) for run in ordered}
 
 
 def selected(models: list[Model], selector: str | None) -> list[Model]:

@@ -20,7 +20,7 @@ def checkpoints(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
         return [[run] for run in runs]
 
     def tells_models_apart(name: str) -> bool:
-        values = {(_place(run), run.axes.get(axes[name])) for run in runs}
+        values = {(place_of(run), run.axes.get(axes[name])) for run in runs}
         return name in _OWN_CHECKPOINT or len(values) > len({place for place, _ in values})
 
     own = [axis for name, axis in axes.items() if name not in _PLACE and tells_models_apart(name)]
@@ -30,13 +30,16 @@ def checkpoints(runs: Sequence[StoredRun]) -> list[list[StoredRun]]:
     return list(groups.values())
 
 
-def _place(run: StoredRun) -> tuple[str, str]:
-    axes = {plain_name(axis): value for axis, value in run.axes.items()}
-    corruption, severity = (
-        standard_name(axes.get("corruption", "")),
-        standard_severity(axes.get("severity", "")),
-    )
+def place_of(run: StoredRun) -> tuple[str, str]:
+    """Its corruption and severity. Severity 0 is clean."""
+    corruption, severity = stated_place(run)
     return (CLEAN, "0") if corruption == CLEAN or severity == "0" else (corruption, severity)
+
+
+def stated_place(run: StoredRun) -> tuple[str, str]:
+    axes = {plain_name(axis): value for axis, value in run.axes.items()}
+    corruption, severity = (axes.get(axis, UNASSIGNED) for axis in _PLACE)
+    return standard_name(corruption), standard_severity(severity)
 
 
 def with_finding(run: StoredRun, code: str, problem: str, fix: str = "") -> StoredRun:
@@ -49,7 +52,7 @@ def with_copies_marked(runs: Sequence[StoredRun]) -> list[StoredRun]:
     marked = {run.name: run for run in runs}
     for checkpoint in checkpoints(runs):
         alike: dict[str, list[StoredRun]] = {}
-        for run in sorted(checkpoint, key=lambda run: (_place(run)[0] != CLEAN, run.name)):
+        for run in sorted(checkpoint, key=lambda run: (place_of(run)[0] != CLEAN, run.name)):
             if run.has_results and run.evaluation and run.evaluation.content:
                 alike.setdefault(run.evaluation.content, []).append(run)
         for group in alike.values():
@@ -59,11 +62,11 @@ def with_copies_marked(runs: Sequence[StoredRun]) -> list[StoredRun]:
 
 
 def _as_copy(run: StoredRun, identical: list[StoredRun]) -> StoredRun:
-    place = _place(run)
-    others = [other for other in identical if _place(other) != place]
+    place = place_of(run)
+    others = [other for other in identical if place_of(other) != place]
     if place[0] == CLEAN or not others:
         return run
-    if original := next((other for other in others if _place(other)[0] != place[0]), None):
+    if original := next((other for other in others if place_of(other)[0] != place[0]), None):
         problem = f"its detections are identical to those of {original.name}."
         return with_finding(run, "copied", problem, "Supply its own, or pass {--accept:copied}.")
     problem = f"its detections are identical to those of {others[0].name}, at another severity."

@@ -70,6 +70,16 @@ class StoredRun:
         return replace(self, status=status, accepted=tuple(sorted(accepted)))
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """How `run` made the images that its models saw."""
+
+    seed: int
+    images: str  # a digest of the files
+    package_version: str | None  # of the standard corruptions, if any was used
+    own: dict[str, str]  # a digest of one output of each of the user's corruptions
+
+
 class Header(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
@@ -78,6 +88,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     complete: bool = False  # false until the result tables are all in place
     cross: tuple[tuple[str, ...], ...] = ()
     findings: tuple[Finding, ...] = ()
+    recipe: Recipe | None = None
     checksums: dict[str, str] = {}
     runs: tuple[StoredRun, ...] | None = None  # None if they have to be found in the tables
 

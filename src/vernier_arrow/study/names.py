@@ -3,7 +3,7 @@
 from vernier_arrow.storage.paths import AnyPath, is_path, locate, resolved
 
 HEADER, UNFINISHED = "study.json", "UNFINISHED.txt"
-MATCHES, SHAPES = "matches", "shapes"
+MATCHES, SHAPES, DETECTIONS = "matches", "shapes", "detections"
 TRUTH_TABLES = ("images", "classes", "objects")
 RESULT_TABLES = ("runs", "image_axes", "slices", "per_class", "robustness")
 

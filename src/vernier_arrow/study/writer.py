@@ -22,6 +22,7 @@ from vernier_arrow.study.layout import (
     FORMAT_VERSION,
     Evaluation,
     Header,
+    Recipe,
     StoredRun,
     checksum,
     read_header,
@@ -112,6 +113,13 @@ class StudyWriter:
             assert run.evaluation is not None
             return replace(run, evaluation=Evaluation(run.evaluation.file, "unknown"))
 
+    def record(self, recipe: Recipe) -> None:
+        write_files({self._path / HEADER: read_header(self._path).but(recipe=recipe).to_bytes()})
+
+    def check_lease(self) -> None:
+        assert self._lease is not None
+        self._lease.check()
+
     def earlier_image_axes(self) -> ImageAxes:
         if not (self.folder.header.complete or table_path(self._path, "image_axes").exists()):
             return {}
@@ -140,7 +148,7 @@ class StudyWriter:
         prune: bool,
     ) -> None:
         """Replace the result tables. The header's checksums tie them together."""
-        assert self._lease is not None and header.runs is not None
+
         paths = [table_path(self._path, name) for name in ("per_class", *others)]
         contents = {name: parquet_bytes(table.combine_chunks()) for name, table in others.items()}
         # The renames are not one step, so the header says "incomplete" while they happen.
@@ -154,8 +162,8 @@ class StudyWriter:
             header = header.but(format_version=FORMAT_VERSION, checksums=checksums)
             before.write(header.but(complete=False).to_bytes())
             after.write(header.but(complete=True).to_bytes())
-            self._lease.check()
-        self._lease.check()
+            self.check_lease()
+        self.check_lease()
         self._tidy(header.runs or (), prune)
         if self._has_files:
             (self._path / UNFINISHED).unlink(missing_ok=True)

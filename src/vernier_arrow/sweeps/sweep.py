@@ -112,7 +112,7 @@ def sweep(
     workers = Workers(jobs, threads, executor, scheduler)
     with StudyWriter(path, has_files=runs is not None) as writer, scratch_file() as scratch:
         writer.announce()
-        reading, settings = _split(options)
+        reading, settings = split_options(options)
         if reading and runs is None:
             raise UsageError("there are no files for the reading options.", "Pass {--runs}.")
         truth, header = _truth(gt, path, settings, threads)
@@ -151,7 +151,7 @@ def sweep(
     return study
 
 
-def _split(options: SweepOptions) -> tuple[dict[str, Any], dict[str, Any]]:
+def split_options(options: SweepOptions) -> tuple[dict[str, Any], dict[str, Any]]:
     """The reading options that are given, and the settings."""
     settings: dict[str, Any] = {**options, "class_map": read_class_map(options.get("class_map"))}
     reading = {name: settings.pop(name, None) for name in ReadingOptions.__annotations__}
@@ -193,19 +193,30 @@ def _together(first: Finding | None, second: Finding | None) -> Finding | None:
 
 
 def _truth(
-    gt: Any, folder: AnyPath, options: dict[str, Any], threads: int | None
+    gt: TableSource | Evaluator | None,
+    folder: AnyPath,
+    settings: dict[str, Any],
+    threads: int | None,
 ) -> tuple[PreparedTruth, Header]:
-    if options and (gt is None or isinstance(gt, Evaluator)):
-        raise UsageError(f"{listed(options)} can be set only together with a ground truth file.")
-    if gt is None:
-        if not is_study(folder):
-            raise UsageError(f"{folder} is not a study yet.", "Pass {--gt} and {--runs}.")
-        header = read_header(folder)
-        return Folder(folder, header).truth.indexed(), header
-    evaluator = gt if isinstance(gt, Evaluator) else Evaluator(gt, threads=threads, **options)
+    if gt is not None or settings:
+        evaluator = evaluator_for(gt, settings, threads)
+        return evaluator.truth, header_for(evaluator)
+    if not is_study(folder):
+        raise UsageError(f"{folder} is not a study yet.", "Pass {--gt} and {--runs}.")
+    header = read_header(folder)
+    return Folder(folder, header).truth.indexed(), header
+
+
+def evaluator_for(
+    gt: TableSource | Evaluator | None, settings: dict[str, Any], threads: int | None
+) -> Evaluator:
+    if gt is None or (settings and isinstance(gt, Evaluator)):
+        raise UsageError(f"{listed(settings)} can be set only together with a ground truth file.")
+    return gt if isinstance(gt, Evaluator) else Evaluator(gt, threads=threads, **settings)
+
+
+def header_for(evaluator: Evaluator) -> Header:
     truth, findings = evaluator.truth, tuple(evaluator.findings)
-    return truth, Header(
-        options=truth.settings.options,
-        truth_fingerprint=fingerprint(truth),
-        findings=findings,
+    return Header(
+        options=truth.settings.options, truth_fingerprint=fingerprint(truth), findings=findings
     )

@@ -1,0 +1,58 @@
+from typing import Any
+
+import click
+
+import vernier_arrow as va
+from vernier_arrow.cli import options as shared
+from vernier_arrow.cli.output import Output
+from vernier_arrow.cli.sweep import show_study
+
+
+def _models(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    models = {name: model for name, _, model in (each.partition("=") for each in given)}
+    if len(models) < len(given) or not all(models.values()):
+        raise click.BadParameter("give each model a name of its own, as in mine=my_module:detect.")
+    return models
+
+
+def _severities(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
+    return None if text is None else [click.INT(part) for part in text.split(",")]
+
+
+@click.command(
+    "run",
+    epilog=shared.example(
+        "run --gt gt.json --image-dir val2017 --model detr=hf:facebook/detr-resnet-50 --out study",
+        "run --gt gt.json --image-dir val --model mine=my_module:detect --corruptions fog --out s",
+    ),
+)
+@shared.option("--gt FILE", "The ground truth. Its images need a file name.", required=True)
+@shared.option("--image-dir DIR", "The folder of those images.", required=True)
+@click.option(
+    "--model",
+    "models",
+    metavar="NAME=MODULE:CALLABLE|NAME=hf:ID",
+    help="A function from RGB arrays to predictions, or a transformers detector. Repeatable.",
+    required=True,
+    multiple=True,
+    callback=_models,
+)
+@shared.option("--out DIR", "The study to write, or to resume.", required=True)
+@shared.option("--corruptions A,B,...", "Names, or NAME=MODULE:CALLABLE. Default: COCO-C's 15.")
+@shared.option("--severities A,B,...", "How strong. Default: 1,2,3,4,5.", callback=_severities)
+@shared.option("--seed N", "The seed of the corruptions. Default: 0.", type=int)
+@shared.option("--batch-size N", "Images for each call of a model. Default: 8.", type=int)
+@shared.option("--device NAME", "For hf: models, such as cuda. Default: cpu.")
+@shared.option("--exif apply|ignore", "How rotated images were annotated, if sizes cannot tell.")
+@shared.repeatable("--redo NAME", "Throw away this model's stored detections, and run it again.")
+@shared.repeatable("--only NAME", "Apply the reading options to just this model.")
+@shared.accept("changed-model", "contradicted", "copied", "stale")
+@shared.slices
+@shared.option("--jobs N", "Processes that corrupt. Default: every core.", type=click.IntRange(1))
+@shared.option("--scheduler ADDRESS", "A Dask scheduler: tcp://HOST:PORT.")
+@shared.settings
+@shared.reading
+@shared.output
+def run_models(**options: Any) -> None:
+    """Run models on clean and corrupted images into a study, and print its robustness table."""
+    show_study(va.run, Output(options), options)

@@ -1,0 +1,141 @@
+"""Batches of images through corruptions and models: on this machine, or on a cluster."""
+
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import starmap
+from threading import Lock
+from typing import Any
+
+import pyarrow as pa
+
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.text import listed
+from vernier_arrow.geometry.base import Geometry
+from vernier_arrow.kernel.threads import core_count
+from vernier_arrow.sweeps.executors import Workers
+from vernier_arrow.sweeps.models.corrupting import Variant
+from vernier_arrow.sweeps.models.hugging_face import load_hugging_face
+from vernier_arrow.sweeps.models.images import ImageFile
+from vernier_arrow.sweeps.models.inputs import Detector
+from vernier_arrow.sweeps.models.loading import described_error, load_callable
+from vernier_arrow.sweeps.models.predictions import prediction_table
+from vernier_arrow.sweeps.pools import Pool, connected, machinery, on_dask, processes
+
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
+)
+_AHEAD = 3  # batches for each worker
+_AHEAD_ON_DASK = 256  # only predictions come back, and more workers may join
+_global_seed = Lock()  # a Dask worker may have several threads
+
+
+@dataclass(frozen=True)
+class Batch:
+    variant: Variant
+    files: Sequence[ImageFile]
+    skips: Mapping[str, int]  # the models that need it, and how many of its images each has done
+    seed: int
+
+
+@dataclass
+class Detectors:
+    """The models of one process, each loaded when it is first needed."""
+
+    models: Mapping[str, Detector | str]
+    device: str
+    geometry: Geometry
+    loaded: dict[str, Detector] = field(default_factory=dict)
+
+    def tables(self, batch: Batch, images: list[Array]) -> dict[str, pa.Table]:
+        return {
+            name: self._table(name, batch, images[n:], batch.files[n:])
+            for name, n in batch.skips.items()
+        }
+
+    def _table(
+        self, name: str, batch: Batch, images: list[Array], files: Sequence[ImageFile]
+    ) -> pa.Table:
+        detect = self._detector(name)
+        try:
+            # Copies, because a model may change its input in place.
+            return prediction_table(
+                detect([image.copy() for image in images]), files, self.geometry
+            )
+        except Exception as error:
+            where = f"{batch.variant.name} of {listed(file.path.name for file in files)}"
+            problem = f"the model {name} failed on {where}: {described_error(error)}."
+            raise InputError(
+                problem, "What is done is kept; the same command resumes.", "model-failed"
+            ) from error
+
+    def _detector(self, name: str) -> Detector:
+        if name not in self.loaded:
+            given = self.models[name]
+            is_hosted = isinstance(given, str) and given.startswith("hf:")
+            self.loaded[name] = (
+                load_hugging_face(str(given)[3:], self.device)
+                if is_hosted
+                else load_callable(given)
+            )
+        return self.loaded[name]
+
+
+Detect = Callable[[Iterable[Batch]], Iterator[dict[str, pa.Table]]]
+
+
+@contextmanager
+def detecting(detectors: Detectors, workers: Workers) -> Iterator[Detect]:
+    """A function from batches to each model's predictions, in order."""
+    if workers.scheduler is not None:
+        with connected(workers.scheduler) as client, _installed(client, detectors) as name:
+            work, ahead = (
+                partial(_on_worker, name),
+                max(_AHEAD * len(client.nthreads()), _AHEAD_ON_DASK),
+            )
+            yield lambda batches: _results(on_dask(client), work, batches, ahead)
+    elif (count := workers.jobs or core_count()) > 1:
+        with processes(count, _ONE_THREAD) as pool:
+            made = partial(_results, pool, _with_images, in_flight=_AHEAD * count)
+            yield lambda batches: starmap(detectors.tables, made(batches))
+    else:
+        yield lambda batches: starmap(detectors.tables, map(_with_images, batches))
+
+
+def _results(
+    pool: Pool, work: Callable[[Batch], Any], batches: Iterable[Batch], in_flight: int
+) -> Iterator[Any]:
+    with machinery():
+        for future in pool.done(work, batches, in_flight):
+            yield future.result()
+
+
+def _with_images(batch: Batch) -> tuple[Batch, list[Array]]:
+    return batch, [batch.variant.of(file, batch.seed) for file in batch.files]
+
+
+@contextmanager
+def _installed(client: Any, detectors: Detectors) -> Iterator[str]:
+    """A plugin reaches each worker once, also those that join later."""
+    from distributed import WorkerPlugin
+
+    plugin, name = WorkerPlugin(), f"vernier-arrow-{secrets.token_hex(8)}"
+    plugin.detectors = detectors
+    with machinery():
+        client.register_plugin(plugin, name=name)
+    try:
+        yield name
+    finally:
+        if client.status == "running":
+            client.unregister_worker_plugin(name)
+
+
+def _on_worker(plugin: str, batch: Batch) -> dict[str, pa.Table]:
+    from distributed import get_worker
+
+    detectors: Detectors = get_worker().plugins[plugin].detectors
+    with _global_seed:
+        return detectors.tables(*_with_images(batch))

@@ -1,0 +1,96 @@
+"""The truth's images as files, and as the RGB arrays that the annotators saw."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.text import counted
+from vernier_arrow.core.truth import Truth
+from vernier_arrow.storage.paths import AnyPath, open_seekable
+
+Exif = Literal["apply", "ignore"]
+_ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
+_SHOWN = 10
+_FAULTS = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    id: int | str
+    path: AnyPath
+    size: tuple[int, int]  # width and height, as it is loaded
+    is_turned: bool  # whether its EXIF orientation is applied
+
+    def load(self) -> Array:
+        """(height, width, 3) uint8. Transparency is dropped, and 16 bits are scaled to 8."""
+        with _opened(self.path) as image:
+            upright = ImageOps.exif_transpose(image) if self.is_turned else image
+            if upright.mode.startswith("I"):  # Pillow would clip these at 255
+                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+            return np.array(upright.convert("RGB"))
+
+
+@contextmanager
+def _opened(path: AnyPath) -> Iterator[Image.Image]:
+    try:
+        with open_seekable(path) as source, Image.open(source) as image:
+            yield image
+    except _FAULTS as error:
+        reason = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
+        raise InputError(f"{path} cannot be read: {reason}.", code="bad-image") from None
+
+
+def find_images(
+    truth: Truth, folder: AnyPath, exif: Exif | None, indices: Iterable[int]
+) -> list[ImageFile]:
+    """Every image is there, and has the truth's size. All that are not are named at once."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder.", "Check {--image-dir}.")
+    found, faults = [], []
+    for index in indices:
+        try:
+            found.append(_image_file(truth, index, folder, exif))
+        except InputError as error:
+            faults.append(error.finding)
+    if faults:
+        problem = f"{counted(len(faults), 'image')} cannot be used."
+        fix = "Check {--image-dir}, or choose the others with {--images}."
+        raise InputError(Finding("bad-image", problem, fix, details=tuple(faults[:_SHOWN])))
+    return found
+
+
+def _image_file(truth: Truth, index: int, folder: AnyPath, exif: Exif | None) -> ImageFile:
+    image_id, name = truth.images.ids[index : index + 1].item(), truth.images.names[index]
+    if not name:
+        raise InputError(f"the truth gives no file_name for image {image_id}.")
+    # A truth is not trusted to lead out of the folder, and often has another machine's paths.
+    parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+    tails = (folder / "/".join(parts[start:]) for start in range(len(parts)))
+    if (path := next((path for path in tails if path.is_file()), None)) is None:
+        raise InputError(f"{name} is not in {folder}.")
+    with _opened(path) as image:
+        stored, orientation, mode = image.size, image.getexif().get(_ORIENTATION, 1), image.mode
+    if mode == "F":
+        raise InputError(f"{path} holds floats, whose range is unknown. Save it in 8 or 16 bits.")
+    readings = {"ignore": stored}
+    if orientation in range(2, 9):
+        readings["apply"] = stored[::-1] if orientation in _QUARTER_TURNS else stored
+    wanted = truth.sizes[index]
+    fitting = [
+        how for how, size in readings.items() if np.isnan(wanted).any() or (wanted == size).all()
+    ]
+    if not fitting:
+        sizes = f"{stored[0]} × {stored[1]}, but the truth says {wanted[0]:g} × {wanted[1]:g}"
+        raise InputError(f"{path} is {sizes}.")
+    if len(fitting) > 1 and exif is None:
+        problem = f"{path} has an EXIF orientation, and fits the truth both with and without it."
+        raise InputError(problem, "Say how it was annotated: {--exif:apply} or {--exif:ignore}.")
+    how = fitting[0] if len(fitting) == 1 else str(exif)
+    return ImageFile(image_id, path, readings[how], how == "apply")

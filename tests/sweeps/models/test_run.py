@@ -1,0 +1,345 @@
+"""From models and images to a study."""
+
+import os
+import signal
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.helpers import ROOT, contents, quietly
+from support.oracle import published_stats
+from support.pictures import COLOURS, detect, detect_bold, draw_pictures, speckle
+from support.sweeps import ap_of, dask_cluster, statuses
+
+import vernier_arrow as va
+from vernier_arrow.core.corruptions import FAMILY_OF
+from vernier_arrow.sweeps.models.corrupting import Variant
+from vernier_arrow.sweeps.models.images import ImageFile
+
+GRID = {"corruptions": ["fog", "impulse_noise"], "severities": [1, 4]}
+RUN = (
+    "run",
+    "--gt=gt.json",
+    "--image-dir=images",
+    "--corruptions=fog,impulse_noise",
+    "--severities=1,4",
+)
+
+
+@pytest.fixture
+def gt(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+    return draw_pictures(tmp_path)
+
+
+def run(out="study", models=None, **options):
+    with quietly():
+        given = {"jobs": 1, **GRID, **options}
+        return va.run(
+            "gt.json", image_dir="images", models=models or {"mine": detect}, out=out, **given
+        )
+
+
+class Counted:
+    def __init__(self, function):
+        self.function, self.count = function, 0
+
+    def __call__(self, given, *more):
+        self.count += 1 if more else len(given)
+        return self.function(given, *more)
+
+
+def plain_loop(gt, corruption, severity, iou_type):
+    from imagecorruptions import corrupt
+    from pycocotools import mask
+
+    rows = []
+    for own in gt["images"]:
+        image = np.array(Image.open(f"images/{own['file_name']}"))
+        if severity:
+            seed = zlib.crc32(f"7/{own['id']}/{corruption}/{severity}".encode())
+            np.random.seed(seed)  # noqa: NPY002
+            image = corrupt(
+                image, severity, corruption, **({"seed": seed} if "noise" in corruption else {})
+            )
+        for (x, y, right, bottom), score, label, pixels in zip(
+            *detect([image])[0].values(), strict=True
+        ):
+            row = {"image_id": own["id"], "category_id": COLOURS.index(label) + 1, "score": score}
+            rle = mask.encode(np.asfortranarray(pixels, np.uint8))
+            rows.append(row | {"bbox": [x, y, right - x, bottom - y], "segmentation": rle})
+    return published_stats(gt, rows, iou_type)[0]
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+def test_a_study_equals_a_plain_loop_and_pycocotools(iou_type, gt):
+    study = run(seed=7, iou_type=iou_type)
+    assert len(study.finished) == 5 and len(set(ap_of().values())) > 2
+    for row in study.runs.to_pylist():
+        expected = plain_loop(gt, row["corruption"], int(row["severity"]), iou_type)
+        assert list(study.result(row["run"]).stats.values()) == expected
+    assert (study.header.recipe.seed, bool(study.header.recipe.package_version)) == (7, True)
+
+
+def test_keypoints(gt):
+    def corners(boxes):
+        return [[[x, y], [right, bottom]] for x, y, right, bottom in boxes]
+
+    for own in gt["annotations"]:
+        x, y, w, h = own["bbox"]
+        own["keypoints"] = [x, y, 2, x + w, y + h, 2]
+
+    def model(images):
+        return [each | {"keypoints": corners(each["boxes"])} for each in detect(images)]
+
+    options = {"iou_type": "keypoints", "sigmas": [0.1, 0.1], "corruptions": [], "jobs": 1}
+    with quietly():
+        study = va.run(gt, image_dir="images", models={"m": model}, out="s", **options)
+    assert study.result("m/clean").stats["ap50"] == 1
+
+
+def test_every_standard_corruption_follows_from_its_seed(gt):
+    file = ImageFile(1, Path("images/1.png"), (96, 64), False)
+    before = np.random.get_state()[1].copy()  # noqa: NPY002
+    for name in FAMILY_OF:
+        first, again, other = (Variant(name, 3).of(file, seed) for seed in (0, 0, 1))
+        assert np.array_equal(first, again) and not np.array_equal(first, file.load()), name
+        assert "noise" not in name or not np.array_equal(first, other)
+    assert np.array_equal(np.random.get_state()[1], before)  # noqa: NPY002
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::UserWarning:distributed")
+def test_jobs_batches_order_and_a_cluster_change_nothing(gt, cli):
+    run("expected")
+    expected = contents("expected")
+    assert (
+        cli(
+            *RUN, "--model=mine=support.pictures:detect", "--jobs=2", "--batch-size=5", "--out=a"
+        ).status
+        == 0
+    )
+    run("b", corruptions=["impulse_noise"], severities=[4], batch_size=1)
+    run("b")
+    with dask_cluster(2) as client:
+        run("c", jobs=None, scheduler=client)
+    assert contents("a") == contents("b") == contents("c") == expected
+
+
+def test_it_resumes_after_a_kill(gt):
+    run("expected")
+    script = (
+        "import sys, vernier_arrow.sweeps.models.run as own; from vernier_arrow.cli import run;"
+        "own._SAVE_SECONDS = 0; run(sys.argv[1:])"
+    )
+    arguments = (
+        *RUN,
+        "--model=mine=support.pictures:detect_until_killed",
+        "--batch-size=2",
+        "--jobs=1",
+        "--out=study",
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], env=os.environ | {"KILL_AFTER": "36"}
+    )
+    assert done.returncode == -signal.SIGKILL
+    run(models={"mine": (counted := Counted(detect))})
+    assert counted.count == 8 + 60 - 28  # a trial, and what was not done
+    assert contents("study") == contents("expected")
+
+
+def test_each_image_is_corrupted_once_and_only_what_is_new_is_computed(gt):
+    first, second, own = Counted(detect), Counted(detect_bold), Counted(speckle)
+    options = {"corruptions": {"speckle": own}, "severities": [2]}
+    run(models={"first": first, "second": second}, **options)
+    assert (first.count, second.count, own.count) == (8 + 24, 8 + 24, 1 + 12)
+    first.count, third = 0, Counted(lambda images: detect([255 - image[::-1] for image in images]))
+    study = run(
+        models={"first": first, "third": third},
+        corruptions=["fog"],
+        severities=[2],
+        class_map=0,
+        accept="contradicted",
+    )
+    assert (first.count, third.count) == (8 + 12, 8 + 24)
+    assert study.stored_runs["first/speckle/2"].codes == set()
+    assert study.stored_runs["second/clean"].codes == {"kept"}
+
+
+def test_a_model_that_changes_its_input_harms_no_other(gt):
+    def vandal(images):
+        found = detect(images)
+        for image in images:
+            image[:] = 0
+        return found
+
+    run(models={"a": vandal, "b": detect})
+    assert ap_of()["a/fog/1"] == ap_of()["b/fog/1"] > 0
+
+
+def test_a_changed_model_under_an_old_name(gt):
+    run()
+    before = ap_of()
+    with pytest.raises(va.InputError, match=r'no longer gives.*redo="mine"'):
+        run(models={"mine": detect_bold})
+    assert ap_of() == before
+    with quietly(), pytest.warns(va.InputWarning, match="no trial confirms"):
+        va.run(
+            "gt.json",
+            image_dir="images",
+            models={"mine": detect_bold},
+            out="study",
+            accept="changed-model",
+            jobs=1,
+            **GRID,
+        )
+    run(models={"mine": detect_bold}, redo="mine", corruptions=["fog"])
+    assert statuses()["mine/impulse_noise/1"] == "missing"
+    assert run(models={"mine": detect_bold}).slices.equals(
+        run("fresh", {"mine": detect_bold}).slices
+    )
+
+
+def test_other_seeds_corruptions_images_and_versions_are_never_mixed(gt, monkeypatch):
+    run(corruptions=["fog", {"mine": speckle}])
+    for options, words in (
+        ({"seed": 1}, "another seed"),
+        ({"corruptions": {"mine": lambda image, _: image // 2}}, "another mine/1"),
+    ):
+        with pytest.raises(va.InputError, match=words):
+            run(**options)
+    with monkeypatch.context() as later:
+        later.setattr("importlib.metadata.version", lambda _: "99")
+        with pytest.raises(va.InputError, match="another version"):
+            run()
+    Image.open("images/2.png").save("images/1.png")
+    with pytest.raises(va.InputError, match="other image files"):
+        run()
+
+
+def test_damaged_predictions_are_made_again(gt):
+    run()
+    before = contents("study")
+    (path,) = Path("study/detections/mine/fog/1").iterdir()
+    path.write_bytes(path.read_bytes()[::-1])
+    run()
+    assert contents("study") == before
+
+
+def test_every_unusable_image_is_named_before_any_work(gt):
+    Path("images/2.png").unlink()
+    Path("images/5.png").write_text("not a picture")
+    Image.new("RGB", (48, 32)).save("images/7.png")
+    with pytest.raises(
+        va.InputError, match=r"(?s)3 images.*2\.png is not in.*5\.png cannot.*48 × 32"
+    ):
+        run(models={"mine": (counted := Counted(detect))})
+    assert (counted.count, Path("study").exists()) == (0, False)
+    assert len(run(images=[1, 3]).result("mine/clean").per_image) == 2
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_truncated_image_never_becomes_one_without_detections(jobs, gt):
+    path = Path("images/3.png")
+    path.write_bytes(path.read_bytes()[:3000])
+    with pytest.raises(va.InputError, match=r"3\.png cannot be read"):
+        run(jobs=jobs)
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (lambda images: 1 / 0, r"mine failed on clean of 1\.png.*ZeroDivisionError"),
+        (lambda images: detect(images)[1:], "one dict for each"),
+        (lambda images: [None] * len(images), "needs boxes, scores, labels"),
+        (lambda images: [own | {"scores": [0.5] * 9} for own in detect(images)], "9 scores"),
+        (lambda images: [own | {"scores": np.full(2, np.nan)} for own in detect(images)], "NaN"),
+        (
+            lambda images: [own | {"boxes": np.divide(own["boxes"], 96)} for own in detect(images)],
+            "box_units=",
+        ),
+        ("nowhere:detect", "cannot load nowhere:detect"),
+    ],
+)
+def test_a_faulty_model_is_named_in_its_trial(model, words, gt):
+    with pytest.raises(va.InputError, match=words):
+        run(models={"mine": model})
+    assert not Path("study/detections").exists()
+
+
+def test_reading_options_for_one_model(gt):
+    def from_zero(images):
+        return [own | {"labels": [*map(COLOURS.index, own["labels"])]} for own in detect(images)]
+
+    run(models={"named": detect, "numbered": from_zero}, class_map="index", only="numbered")
+    assert ap_of()["named/fog/4"] == ap_of()["numbered/fog/4"] > 0
+
+
+@pytest.mark.parametrize(
+    "form", ["grey", "rgba", "16 bits", "turned", "turned, not annotated so", "upside down"]
+)
+def test_kinds_of_image(form, gt):
+    rgb, path, seen = np.array(Image.open("images/1.png")), "images/1.png", []
+    grey, exif = np.dstack([rgb[..., 0]] * 3), Image.Exif()
+    exif[0x0112] = 3 if form == "upside down" else 6
+    saved, expected = {
+        "grey": (rgb[..., 0], grey),
+        "rgba": (np.dstack([rgb, rgb[..., 0]]), rgb),
+        "16 bits": (rgb[..., 0].astype(np.uint16) * 257, grey),
+        "turned": (np.rot90(rgb), rgb),
+        "turned, not annotated so": (rgb, rgb),
+        "upside down": (rgb[::-1, ::-1], rgb),
+    }[form]
+    Image.fromarray(saved).save(
+        path, **({"exif": exif} if "turned" in form or "down" in form else {})
+    )
+    options = {
+        "models": {"m": lambda images: seen.extend(images) or detect(images)},
+        "images": [1],
+        "corruptions": [],
+    }
+    if form == "upside down":
+        with pytest.raises(va.InputError, match='exif="apply"'):
+            run(**options)
+        options["exif"] = "apply"
+    run(**options)
+    assert seen[0].dtype == np.uint8 and np.array_equal(seen[0], expected)
+
+
+def test_on_the_command_line_a_model_may_lie_in_the_folder_and_import_pandas(gt):
+    Path("my_module.py").write_text("from support.pictures import detect_with_pandas, speckle")
+    script = "from vernier_arrow.cli import main; main()"
+    arguments = (
+        *RUN[:3],
+        "--model=m=my_module:detect_with_pandas",
+        "--corruptions=dots=my_module:speckle",
+        "--out=study",
+        "--jobs=1",
+    )
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", script, *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "mPC" in done.stdout and len(ap_of()) == 6
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--corruptions=mist"],
+        ["--severities=0,6"],
+        ["--model=../up=a:b"],
+        ["--model=mine=again:x"],
+        ["--model=x"],
+        ["--redo=other"],
+        ["--batch-size=0"],
+    ],
+    ids=str,
+)
+def test_bad_usage(flags, gt, cli):
+    assert cli(*RUN, "--model=mine=support.pictures:detect", "--out=study", *flags).status == 2
+    assert not Path("study").exists()
