@@ -55,7 +55,7 @@ def hotspots(
     Example:
         >>> first = va.hotspots("study", model="baseline").to_pylist()[0]
         >>> first["corruption"], first["value"], first["flagged"]
-        ('fog', 'night', True)
+        ('pixelate', 'truck', True)
     """
     sampling, findings = Sampling(resamples, confidence, seed, cluster, progress), list[Finding]()
     if len(as_list(metric)) > 1:

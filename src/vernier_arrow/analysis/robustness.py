@@ -63,7 +63,7 @@ def robustness(
     Example:
         >>> table = va.robustness("study").to_pylist()
         >>> {row["model"]: round(row["rpc"], 2) for row in table}["augmented"]
-        0.75
+        0.74
     """
     findings, axes, resampler = list[Finding](), breakdowns(by), None
     if cluster is not None and not intervals:

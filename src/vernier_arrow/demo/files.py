@@ -4,6 +4,7 @@ from pathlib import Path
 
 from vernier_arrow.core.corruptions import BENCHMARK, CLEAN, FAMILY_OF
 from vernier_arrow.core.errors import OutputError
+from vernier_arrow.demo.pictures import pictures
 from vernier_arrow.demo.synthetic import DETECTORS, Scenes
 from vernier_arrow.storage.atomic import write_files
 from vernier_arrow.writers.documents import to_json
@@ -22,6 +23,7 @@ def write_demo(folder: Path) -> None:
     scenes = Scenes()
     times = [f"{n},{time}" for n, time in enumerate(scenes.time, 1)]
     files = {"gt.json": to_json(scenes.truth()), "images.csv": _lines("image_id,time", *times)}
+    files |= {f"images/{name}": content for name, content in pictures(scenes)}
     grid = [(CLEAN, 0), *((name, severity) for name in BENCHMARK for severity in range(1, 6))]
     manifest = ["key,family"]
     for detector in DETECTORS:
