@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,12 @@ from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Overlap
 
 Shapes = dict[str, Any]
+
+
+class Outlines(Protocol):
+    """A box around each shape, as in an (n, 4) array. It may be worked out only when asked for."""
+
+    def __getitem__(self, rows: Array, /) -> Array: ...
 
 
 @dataclass(frozen=True)
