@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from support.diagnoses import CASES, Slow, awkward_cases
@@ -9,7 +10,8 @@ from support.helpers import detections, evaluate, quietly, rows_by, truth
 from support.people import random_people
 
 import vernier_arrow as va
-from vernier_arrow.diagnosis.counts import counts_at
+from vernier_arrow.diagnosis.counts import counts_of
+from vernier_arrow.diagnosis.judged import judge
 
 
 def outcomes(row):
@@ -121,7 +123,8 @@ def test_masks_of_rectangles_give_what_their_boxes_do():
 
 def test_counts_by_image_and_class():
     for result, slow in awkward_cases(0.75, {}, range(8)):
-        counts, known = counts_at(result, 0.5, 0.75), result.truth
+        known = result.truth
+        counts = counts_of(judge(result, 0.75).at_least(np.full(known.objects.n_groups, 0.5)))
         assert counts.n_objects.sum() == len(slow.objects)
         assert (counts.tp + counts.fp).sum() == len(slow.kept(0.5))
         for image, group, tp, fp, n_objects in zip(*vars(counts).values(), strict=True):

@@ -12,11 +12,13 @@ from vernier_arrow.analysis.frames import crossed, slice_frame, to_table
 from vernier_arrow.analysis.gates import Gate, make_gate
 from vernier_arrow.analysis.inputs import StudySource
 from vernier_arrow.analysis.means import breakdowns, label_columns
+from vernier_arrow.analysis.rates import with_threshold
 from vernier_arrow.analysis.sides import ROLES, Contrast, Question, of_runs, of_studies
 from vernier_arrow.core.errors import GateError, UsageError, accepted, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Accept, Cross, DetectionsSource, Names, TableSource
 from vernier_arrow.core.text import as_list
+from vernier_arrow.diagnosis.inputs import MinScore
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.stats.resampler import Resampler, Sampling
@@ -34,6 +36,7 @@ def compare(
     candidate: Side | None = None,
     gt: Evaluator | TableSource | None = None,
     metric: Names | None = None,
+    min_score: MinScore | None = None,
     by: By | Sequence[By] | None = None,
     slices: TableSource | None = None,
     cross: Cross = None,
@@ -57,7 +60,7 @@ def compare(
         source, other: A study, or the base's and the candidate's study, result or detections.
         base, candidate: Each side's model, by name or as "AXIS=VALUE,AXIS=VALUE".
         gt: For two runs of detections: their ground truth, or an `Evaluator`.
-        metric: By default, `ap`.
+        metric, min_score: As for `robustness`. For two runs, a threshold must be a number.
         by: Add rows for each "corruption", each image "slice" or each "class".
         slices, cross: An image manifest and its joint axes, in place of a study's own.
         over: Axes to average, such as "seed". The intervals then allow for the spread between
@@ -85,6 +88,7 @@ def compare(
     axes = breakdowns([*as_list(by), *(guard.breakdowns if guard else ())], get_args(By))
     asked = Question(
         metric,
+        min_score,
         axes,
         slices,
         cross,
@@ -102,14 +106,17 @@ def compare(
         raise UsageError("two runs have no models or corruptions. Give just the two runs.")
 
     if of_two_runs:
-        resampler, contrasts = of_runs(source, other, gt, asked, findings)
+        resampler, contrasts, threshold = of_runs(source, other, gt, asked, findings)
     else:
-        resampler, contrasts = of_studies(source, other, (base, candidate), asked, findings)
+        resampler, contrasts, threshold = of_studies(
+            source, other, (base, candidate), asked, findings
+        )
     rows = _judged(contrasts, resampler, guard)
 
     spreads = {f"{role}_sd": f"{role}_sd" for role in ROLES if asked.over}
     parts = {"axes": label_columns(axes), "seeds": spreads}
     table = to_table("compare", rows, parts, **sampling.metadata, **_seed_counts(contrasts))
+    table = with_threshold(table, threshold)
     warn(findings)
     if guard and (failure := guard.failure(rows, asked.accept)):
         raise GateError(failure).carrying(table=table)

@@ -6,16 +6,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from vernier_arrow.analysis.frames import slice_frame, to_table
-from vernier_arrow.analysis.grid import Grid, make_grid
+from vernier_arrow.analysis.grid import Grid
 from vernier_arrow.analysis.inputs import StudySource, as_study
 from vernier_arrow.analysis.means import CELLS, Means
-from vernier_arrow.analysis.run_table import of_study
+from vernier_arrow.analysis.rates import deployed_for, study_grid, with_threshold
 from vernier_arrow.analysis.stored_findings import of_runs_in
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Names
 from vernier_arrow.core.schemas import SCHEMAS
 from vernier_arrow.core.text import as_list, listed
+from vernier_arrow.diagnosis.inputs import MinScore
+from vernier_arrow.stats.rates import metric_names
 from vernier_arrow.stats.resampler import Resampler, Sampling
 from vernier_arrow.stats.shortfall import shortfall_of, stands_out
 from vernier_arrow.stats.spread import Draws
@@ -28,6 +30,7 @@ def hotspots(
     *,
     model: str | None = None,
     metric: str | None = None,
+    min_score: MinScore | None = None,
     over: Names | None = None,
     min_objects: int = MIN_OBJECTS,
     resamples: int = 100,
@@ -44,7 +47,7 @@ def hotspots(
     Args:
         source: A study.
         model: By default, each model in turn.
-        metric: By default, `ap`.
+        metric, min_score: As for `robustness`.
         over: Axes to average, such as "seed".
         min_objects: Cells with fewer objects are listed last, without a rank.
         resamples, confidence, seed, cluster, progress: As for `compare`.
@@ -61,8 +64,16 @@ def hotspots(
     if len(as_list(metric)) > 1:
         raise UsageError("hotspots ranks by one metric. Name only one.")
     study = as_study(source)
-    runs = of_study(study, as_list(metric))
-    grid = make_grid(runs, runs.metrics[0], as_list(over), findings).select(model, "--model", True)
+    (name,) = metric_names(study.settings, metric)
+    deployed = deployed_for(study, [name], min_score)
+    grid = study_grid(
+        study,
+        name,
+        deployed,
+        as_list(over),
+        lambda every: every.select(model, "--model", True),
+        findings,
+    )
     if clash := set(grid.axes) & set(SCHEMAS["hotspots"]):
         raise InputError(f"{study.path}: an axis cannot be named {listed(clash)}. Rename it.")
     findings += of_runs_in(study, grid.run_names)
@@ -70,9 +81,10 @@ def hotspots(
         if missing := grid.missing(number, "p", "mpc"):
             problem = f"{name} lacks {listed(missing)}, so those cells are left out."
             findings.append(Finding("missing-runs", problem))
-    cells = ranked_cells(grid, Resampler.of_study(study, sampling, CELLS), min_objects)
+    cells = ranked_cells(grid, Resampler.of_study(study, sampling, CELLS, deployed), min_objects)
     warn(findings)
-    return to_table("hotspots", cells, {"axes": grid.axis_columns}, **sampling.metadata)
+    table = to_table("hotspots", cells, {"axes": grid.axis_columns}, **sampling.metadata)
+    return with_threshold(table, deployed)
 
 
 def ranked_cells(grid: Grid, resampler: Resampler, min_objects: int = MIN_OBJECTS) -> pl.DataFrame:

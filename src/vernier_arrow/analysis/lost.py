@@ -9,6 +9,7 @@ import pyarrow as pa
 from vernier_arrow.analysis.frames import crossed, to_table
 from vernier_arrow.analysis.grid import IS_CLEAN, make_grid
 from vernier_arrow.analysis.inputs import StudySource, as_study
+from vernier_arrow.analysis.rates import with_threshold
 from vernier_arrow.analysis.run_table import of_study
 from vernier_arrow.analysis.stored_findings import of_runs_in
 from vernier_arrow.core.arrays import Array
@@ -20,6 +21,8 @@ from vernier_arrow.core.inputs import Names
 from vernier_arrow.core.slices import parse_slice
 from vernier_arrow.core.text import as_list, cell_text, listed
 from vernier_arrow.core.truth import chosen
+from vernier_arrow.diagnosis.inputs import MinScore
+from vernier_arrow.diagnosis.thresholds import Deployed
 from vernier_arrow.study.reader import Study
 
 
@@ -32,9 +35,11 @@ def lost_objects(
     category: int | str | None = None,
     slice: Names | None = None,
     over: Names | None = None,
+    min_score: MinScore = "best-f1",
 ) -> pa.Table:
-    """Objects matched at IoU 0.5 in every clean run and missed in some run of a corruption.
+    """Objects found in every clean run and missed in some run of a corruption.
 
+    To be found is to be matched at IoU 0.5, by a detection that reaches the model's threshold.
     Those that are lost most often come first, and among them those found most confidently.
 
     Args:
@@ -45,6 +50,7 @@ def lost_objects(
         category: Only objects of this class, by id or name.
         slice: Only objects in this image slice, "AXIS=VALUE".
         over: Axes whose runs are taken together, such as "seed".
+        min_score: As for `operating_points`.
 
     Returns:
         A row for each object, with its image, class, `clean_score`, `n_lost` and `lost_at`.
@@ -73,7 +79,8 @@ def lost_objects(
         raise InputError(Finding("missing-runs", problem, "Add them.", details=tuple(stored)))
     findings += stored
 
-    found = pl.concat(_found(study, run) for run in grid.slots["run"])
+    deployed = Deployed(study, min_score)
+    found = pl.concat(_found(study, run, deployed(run)) for run in grid.slots["run"])
     clean, corrupted = grid.slots.filter(IS_CLEAN), grid.slots.filter(is_wanted)
     always = found.join(clean, "run").filter(pl.len().over("object") == len(clean))
     always = always.group_by("object").agg(clean_score=pl.col("score").min())
@@ -85,16 +92,18 @@ def lost_objects(
     rows = crossed(lost.join(objects, "object"), grid.models).with_columns(n_runs=len(corrupted))
     rows = rows.sort("n_lost", "clean_score", "object", descending=[True, True, False])
     warn(findings)
-    return to_table("lost", rows, {"axes": grid.axis_columns}, corruption=wanted)
+    return with_threshold(
+        to_table("lost", rows, {"axes": grid.axis_columns}, corruption=wanted), deployed
+    )
 
 
-def _found(study: Study, run: str) -> pl.DataFrame:
+def _found(study: Study, run: str, min_score: float) -> pl.DataFrame:
     """Each counted object that a run finds, with the score of the detection that found it."""
     matches = study.matches(run)
     outcomes = matches.tally.outcomes
     pairs = pl.DataFrame({"object": outcomes.object, "score": matches.score[outcomes.position]})
     counted = pl.Series(np.flatnonzero(study.truth.objects.counted & 1)).cast(pairs["object"].dtype)
-    pairs = pairs.filter(pl.col("object").is_in(counted.implode()))
+    pairs = pairs.filter(pl.col("object").is_in(counted.implode()), pl.col("score") >= min_score)
     return pairs.with_columns(pl.col("object").cast(pl.UInt32), run=pl.lit(run))
 
 

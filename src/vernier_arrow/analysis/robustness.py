@@ -17,6 +17,12 @@ from vernier_arrow.analysis.inputs import (
     names_a_study,
 )
 from vernier_arrow.analysis.means import CELLS, Means, breakdowns, label_columns
+from vernier_arrow.analysis.rates import (
+    deployed_for,
+    stored_among,
+    with_rates,
+    with_threshold,
+)
 from vernier_arrow.analysis.run_table import IS_OVERALL, RunTable, read_run_table, with_classes
 from vernier_arrow.core.corruptions import SEVERITIES
 from vernier_arrow.core.errors import InputError, UsageError, warn
@@ -24,6 +30,8 @@ from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Names, TableSource
 from vernier_arrow.core.schemas import SCHEMAS
 from vernier_arrow.core.text import as_list, counted, listed
+from vernier_arrow.diagnosis.inputs import MinScore
+from vernier_arrow.stats.rates import metric_names
 from vernier_arrow.stats.resampler import Resampler, Sampling
 from vernier_arrow.stats.spread import spread_of
 
@@ -35,6 +43,7 @@ def robustness(
     *,
     manifest: TableSource | None = None,
     metric: Names | None = None,
+    min_score: MinScore | None = None,
     by: Breakdown | Sequence[Breakdown] | None = None,
     over: Names | None = None,
     allow_incomplete: bool = False,
@@ -50,7 +59,8 @@ def robustness(
     Args:
         source: A study, a table with a row per run, or results together with `manifest`.
         manifest: The axes of each result, `corruption` and `severity` among them.
-        metric: By default, `ap`.
+        metric: By default, `ap`. A study also has "precision", "recall" and "f1", at IoU 0.5.
+        min_score: The score threshold of those three, as for `operating_points`.
         by: Break down by any of "corruption", "group", "severity", "slice" and "class".
         over: Axes to average, such as "seed". Every other axis splits the table.
         allow_incomplete: Restrict every model to the runs that all have, where some are missing.
@@ -70,13 +80,20 @@ def robustness(
         raise UsageError("clusters are for resampling.", "Add {--intervals:True}.")
     if "class" in axes and not names_a_study(source):
         raise UsageError("only a study has its runs' classes. Make one: `sweep`.")
-    source = as_study(source) if names_a_study(source) else source
+    metrics, deployed = as_list(metric), None
+    if names_a_study(source):
+        source = as_study(source)
+        metrics = metric_names(source.settings, metric)
+        deployed = deployed_for(source, metrics, min_score)
+    elif min_score is not None:
+        raise UsageError("only a study has its detections' scores. Make one: `sweep`.")
     if intervals:
         if not names_a_study(source):
             raise UsageError("intervals resample images, so they need a study. Make one: `sweep`.")
         sampling = Sampling(resamples, confidence, seed, cluster, progress)
-        resampler = Resampler.of_study(as_study(source), sampling, axes)
-    runs = read_run_table(source, manifest, as_list(metric), "slice" in axes, findings)
+        resampler = Resampler.of_study(as_study(source), sampling, axes, deployed)
+    stored = stored_among(metrics) if deployed else metrics
+    runs = read_run_table(source, manifest, stored, "slice" in axes, findings)
     if "slice" in axes and runs.frame.filter(~IS_OVERALL).is_empty():
         raise InputError(
             "the runs have no image slices.",
@@ -84,9 +101,10 @@ def robustness(
         )
     if "class" in axes:
         runs = with_classes(runs, as_study(source), "slice" in axes)
+    runs = with_rates(runs, metrics, deployed, axes)
     table = robustness_table(runs, axes, as_list(over), allow_incomplete, findings, resampler)
     warn(findings)
-    return table
+    return with_threshold(table, deployed)
 
 
 def robustness_table(

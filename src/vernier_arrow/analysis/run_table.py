@@ -22,7 +22,7 @@ from vernier_arrow.readers.results.metric_columns import MetricColumns
 from vernier_arrow.readers.results.run_lists import RunList, join_manifest, list_table
 from vernier_arrow.readers.results.run_results import Conditions
 from vernier_arrow.readers.tabular.sources import open_records
-from vernier_arrow.stats.resampler import CLASS_AXIS, class_names
+from vernier_arrow.stats.cells import CLASS_AXIS, class_names
 from vernier_arrow.study.reader import Study
 
 # Users' names get a prefix, so that none collides with ours or is read by polars as a pattern.
@@ -106,7 +106,11 @@ def of_stored(
     described = _described(runs["run"], {axis: runs[axis] for axis in axes})
     rows = {name: slices[name] for name in ("run", "axis", "value", "n_images")}
     rows |= {metric_column(name): slices[name] for name in names}
-    known = {name: pl.lit(str(value)) for name, value in settings.options.items()}
+    known = {
+        name: pl.lit(str(value))
+        for name, value in settings.all_options.items()
+        if name in _SETTINGS
+    }
     scores = pl.DataFrame(rows).with_columns(**dict.fromkeys(_SETTINGS, _UNKNOWN) | known)
     frame = _joined(described, scores)
     return RunTable(source, frame, axes, names, findings)

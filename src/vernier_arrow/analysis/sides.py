@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from vernier_arrow.analysis.grid import Grid, in_paper_order, make_grid, unequal_replicas
+from vernier_arrow.analysis.grid import Grid, in_paper_order, unequal_replicas
 from vernier_arrow.analysis.inputs import as_study, names_a_study
 from vernier_arrow.analysis.means import Means
-from vernier_arrow.analysis.run_table import of_study
+from vernier_arrow.analysis.rates import deployed_for, needs_threshold, study_grid
 from vernier_arrow.analysis.stored_findings import (
     objections,
     of_whole_study,
@@ -23,9 +23,13 @@ from vernier_arrow.core.findings import Finding, once_per_code
 from vernier_arrow.core.inputs import Accept, Cross, Names
 from vernier_arrow.core.schemas import OVERALL
 from vernier_arrow.core.text import listed, plain_name
+from vernier_arrow.diagnosis.inputs import MinScore
+from vernier_arrow.diagnosis.thresholds import BEST_F1, Rule, parse_min_score
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.stats.resampler import CLASS_AXIS, Resampler, Sampling
+from vernier_arrow.stats.cells import CLASS_AXIS
+from vernier_arrow.stats.rates import RATES, metric_names
+from vernier_arrow.stats.resampler import MinScoreOf, Resampler, Sampling
 from vernier_arrow.stats.spread import Draws
 from vernier_arrow.study.reader import Study
 from vernier_arrow.study.truth_tables import fingerprint
@@ -38,6 +42,7 @@ class Question:
     """What is asked of two sides, whatever they are."""
 
     metrics: Names | None
+    min_score: MinScore | None
     by: list[str]
     slices: Any
     cross: Cross
@@ -47,13 +52,19 @@ class Question:
     accept: frozenset[str]
     is_gated: bool
 
-    def resampler(self, side: Result | Study, load: Any, partitions: Sequence[Any]) -> Resampler:
+    def resampler(
+        self,
+        side: Result | Study,
+        load: Any,
+        partitions: Sequence[Any],
+        min_score: MinScoreOf | None,
+    ) -> Resampler:
         if "slice" in self.by and not partitions:
             raise InputError("there are no image slices.", "Pass an image manifest as {--slices}.")
         # A gate on an image axis that is named "class" must not cover the classes instead.
         is_axis = "class" in self.by and any(plain_name(p.axis) == CLASS_AXIS for p in partitions)
         by = [*self.by, "slice"] if is_axis and self.is_gated else self.by
-        return Resampler(side.truth, load, partitions, self.sampling, by)
+        return Resampler(side.truth, load, partitions, self.sampling, by, min_score)
 
 
 class Contrast(NamedTuple):
@@ -66,9 +77,13 @@ class Contrast(NamedTuple):
     candidate: Draws
 
 
-def of_runs(
-    base: Any, other: Any, gt: Any, question: Question, findings: list[Finding]
-) -> tuple[Resampler, list[Contrast]]:
+class Sides(NamedTuple):
+    resampler: Resampler
+    contrasts: list[Contrast]
+    threshold: str | None  # in words
+
+
+def of_runs(base: Any, other: Any, gt: Any, question: Question, findings: list[Finding]) -> Sides:
     n_results = isinstance(base, Result) + isinstance(other, Result)
     if n_results == 1:
         raise UsageError("give two results, or two runs of detections with their ground truth.")
@@ -90,13 +105,29 @@ def of_runs(
         refuse_verdict(
             [f for role in ROLES for f in objections(role, sides[role].findings, question.accept)]
         )
-    resampler = question.resampler(base, lambda role: sides[role].matches, base.partitions)
-    for name in (each.name for each in base.settings.select(question.metrics)):
+    metrics = metric_names(base.settings, question.metrics)
+    score = (
+        _given_score(question.min_score) if needs_threshold(metrics, question.min_score) else None
+    )
+    resampler = question.resampler(
+        base, lambda role: sides[role].matches, base.partitions, lambda _: score or 0.0
+    )
+    for name in metrics:
         draws = resampler.of_runs(ROLES, name)
         for role, side in sides.items():
-            draws[role][0, 0] = np.nan if side.stats[name] is None else side.stats[name]
+            if name not in RATES:
+                draws[role][0, 0] = np.nan if side.stats[name] is None else side.stats[name]
         contrasts.append(Contrast(OVERALL, name, name, *(Draws.mean_of([draws[r]]) for r in ROLES)))
-    return resampler, contrasts
+    return Sides(resampler, contrasts, None if score is None else f"{score:g}")
+
+
+def _given_score(min_score: MinScore | None) -> float:
+    """Two runs may be of one model or of two, so there is no telling which is to choose it."""
+    score = parse_min_score(BEST_F1 if min_score is None else min_score)
+    if isinstance(score, Rule):
+        problem = "two runs have no clean run on which to choose a score threshold."
+        raise UsageError(problem, "Give {--min-score} a number.")
+    return score
 
 
 def _check_same_footing(base: Result | Study, other: Result | Study, is_same_truth: bool) -> None:
@@ -110,7 +141,7 @@ def _check_same_footing(base: Result | Study, other: Result | Study, is_same_tru
 
 def of_studies(
     source: Any, other: Any, models: tuple[Any, Any], question: Question, findings: list[Finding]
-) -> tuple[Resampler, list[Contrast]]:
+) -> Sides:
     """Two models, of one study if `other` is None."""
     first = _study(source, question.slices, question.cross).accepting(question.accept)
     second = first if other is None else _study(other, None, None).accepting(question.accept)
@@ -118,18 +149,28 @@ def of_studies(
         raise _needs_two_models()
     prints = first.header.truth_fingerprint, second.header.truth_fingerprint
     _check_same_footing(first, second, prints[0] == prints[1])
-    ours = question.resampler(first, first.matches, first.partitions or second.partitions)
-    resamplers, contrasts = (ours, ours.for_other_runs(second.matches)), list[Contrast]()
-    for metric in (each.name for each in first.settings.select(question.metrics)):
-        tables = (of_study(study, [metric]) for study in (first, second))
-        base, candidate = (make_grid(table, metric, question.over, findings) for table in tables)
-        grids = _chosen(base, "--base", *models), _chosen(candidate, "--candidate", *models[::-1])
+    metrics, studies = metric_names(first.settings, question.metrics), (first, second)
+    deployed = [deployed_for(study, metrics, question.min_score) for study in studies]
+    partitions = first.partitions or second.partitions
+    ours = question.resampler(first, first.matches, partitions, deployed[0])
+    resamplers, contrasts = (
+        (ours, ours.for_other_runs(second.matches, deployed[1])),
+        list[Contrast](),
+    )
+    choosers = partial(_chosen, "--base", *models), partial(_chosen, "--candidate", *models[::-1])
+    for metric in metrics:
+        grids = [
+            study_grid(study, metric, own, question.over, choose, findings)
+            for study, own, choose in zip(studies, deployed, choosers, strict=True)
+        ]
         if second is first and grids[0].models.equals(grids[1].models):
             raise _needs_two_models()
-        complete = _on_one_grid((first, second), grids, question, findings)
-        _audit((first, second), complete, question, findings)
+        complete = _on_one_grid(studies, grids, question, findings)
+        _audit(studies, complete, question, findings)
         contrasts += _contrasts(complete, resamplers, question.by)
-    return ours, contrasts
+    return Sides(
+        ours, contrasts, " and ".join(dict.fromkeys(map(str, filter(None, deployed)))) or None
+    )
 
 
 def _needs_two_models() -> UsageError:
@@ -146,7 +187,7 @@ def _study(source: Any, slices: Any, cross: Cross) -> Study:
     return Study(getattr(source, "path", source), slices=slices, cross=cross)
 
 
-def _chosen(grid: Grid, option: str, own: str | None, other_sides: str | None) -> Grid:
+def _chosen(option: str, own: str | None, other_sides: str | None, grid: Grid) -> Grid:
     """Of two studies, one with a single model needs no name for it."""
     return grid.select(other_sides if own is None and len(grid.models) > 1 else own, option)
 

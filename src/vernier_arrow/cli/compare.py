@@ -23,6 +23,7 @@ from vernier_arrow.core.errors import GateError, InputWarning, UsageError
 @shared.option("--candidate MODEL", "The model to judge, named likewise.", callback=shared.noted)
 @shared.option("--gt FILE", "The ground truth, if two detection files are compared.")
 @shared.metric
+@resampling.min_score
 @shared.repeatable("--by corruption|slice|class", "Add rows for each of these.")
 @shared.option("--max-drop X", "Exit 3 on a drop of more than X.", type=float)
 @shared.repeatable(

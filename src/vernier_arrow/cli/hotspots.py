@@ -26,6 +26,7 @@ _SHOWN = 10
 @shared.option("--category CLASS", "With --lost: only this class.")
 @shared.option("--slice AXIS=VALUE", "With --lost: only this image slice.")
 @shared.option("--severity N", "With --lost: only this severity.")
+@shared.option("--min-score S|best-f1", "The threshold of --lost and of a rate. Default: best-f1.")
 @shared.over
 @shared.slices
 @resampling.options()
@@ -42,7 +43,9 @@ def hotspots(study: str, lost: str | None, top: int | None, **options: Any) -> N
     opened = va.Study(study, **shared.take(options, ("slices", "cross")))
     cell = shared.take(options, ("category", "slice", "severity"))
     if lost:
-        table = va.lost_objects(opened, lost, **shared.take(options, ("model", "over")), **cell)
+        table = va.lost_objects(
+            opened, lost, **shared.take(options, ("model", "over", "min_score")), **cell
+        )
         return output.write(table.slice(0, top))
     if cell:
         raise UsageError("--category, --slice and --severity choose a cell for --lost.")

@@ -18,6 +18,7 @@ from vernier_arrow.core.errors import UsageError
 @click.argument("source", nargs=-1, required=True)
 @shared.option("--manifest FILE", "With result documents: a key and axes for each.")
 @shared.metric
+@resampling.min_score
 @shared.repeatable("--by corruption|group|severity|slice|class", "Break the table down by this.")
 @shared.grid
 @shared.slices

@@ -1,12 +1,11 @@
-"""Counts by image and class, from which precision, recall and F1 follow for any set of images."""
+"""Counts by image and class, of one run at one threshold."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.diagnosis.judged import Judged, judge
-from vernier_arrow.evaluation.result import Result
+from vernier_arrow.diagnosis.judged import Judged
 
 
 @dataclass(frozen=True)
@@ -18,11 +17,6 @@ class Counts:
     tp: Array
     fp: Array
     n_objects: Array
-
-
-def counts_at(result: Result, min_score: float, iou: float = 0.5) -> Counts:
-    """For scores of at least `min_score`. No shapes are read if `iou` is 0.5 or was evaluated."""
-    return counts_of(judge(result, iou).at_least(np.full(result.truth.objects.n_groups, min_score)))
 
 
 def counts_of(run: Judged) -> Counts:

@@ -9,13 +9,12 @@ import pyarrow as pa
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import warn
 from vernier_arrow.diagnosis.base import Diagnosis
-from vernier_arrow.diagnosis.cells import Cells, share
+from vernier_arrow.diagnosis.cells import Cells
 from vernier_arrow.diagnosis.inputs import DiagnosisSource, MinScore, Splits
 from vernier_arrow.diagnosis.judged import Judged
 from vernier_arrow.diagnosis.tables import Request, diagnose
 from vernier_arrow.diagnosis.thresholds import Threshold, tune
-
-_RATES = ("precision", "recall", "f1")
+from vernier_arrow.stats.rates import RATES, rates_of
 
 
 def operating_points(
@@ -58,8 +57,8 @@ def operating_points(
 
 class _OperatingPoints(Diagnosis):
     kind, sums, constants = "operating", ("tp", "fp", "fn"), ("min_score",)
-    means = (*_RATES, *(f"tuned_{name}" for name in ("min_score", *_RATES)))
-    compared = (*sums, *_RATES)
+    means = (*RATES, *(f"tuned_{name}" for name in ("min_score", *RATES)))
+    compared = (*sums, *RATES)
 
     def measure(
         self, run: Judged, threshold: Threshold, every: Sequence[Cells]
@@ -70,20 +69,15 @@ class _OperatingPoints(Diagnosis):
             tp, n_kept = cells.count(cell[kept.is_true]), cells.count(cell)
             columns = {"cell": np.arange(len(cells)), "min_score": _stated(threshold, cells)}
             columns |= {"tp": tp, "fp": n_kept - tp, "fn": n_objects - tp}
-            fixed = pl.DataFrame(columns | _rates(tp, n_kept, n_objects), nan_to_null=True)
+            fixed = pl.DataFrame(columns | rates_of(tp, n_kept, n_objects), nan_to_null=True)
 
             score, tp, n_kept = tune(run, cells, threshold.rule)
-            columns = {"min_score": _finite(score), **_rates(tp, n_kept, n_objects)}
+            columns = {"min_score": _finite(score), **rates_of(tp, n_kept, n_objects)}
             tuned = pl.DataFrame(columns, nan_to_null=True)
             if threshold.rule.target is not None:  # a pool meets a target only if all its runs do
                 is_met = pl.col("min_score").is_not_null()
                 tuned = tuned.select(pl.when(is_met).then(pl.all()).otherwise(np.nan))
             yield fixed.hstack(tuned.select(pl.all().name.prefix("tuned_")))
-
-
-def _rates(tp: Array, n_kept: Array, n_objects: Array) -> dict[str, Array]:
-    rates = share(tp, n_kept), share(tp, n_objects), share(2 * tp, n_kept + n_objects)
-    return dict(zip(_RATES, rates, strict=True))
 
 
 def _finite(scores: Array) -> Array:

@@ -15,6 +15,7 @@ from vernier_arrow.diagnosis.inputs import MinScore
 from vernier_arrow.diagnosis.judged import Judged, judge
 from vernier_arrow.diagnosis.models import Model, models_of
 from vernier_arrow.evaluation.reductions import group_names
+from vernier_arrow.kernel.lanes import REFERENCE_IOU
 from vernier_arrow.kernel.ranking import descending_order
 from vernier_arrow.study.reader import Study
 
@@ -117,11 +118,24 @@ def threshold_of(
     return Threshold(np.broadcast_to(scores, n_groups), choice)
 
 
-def deployed_threshold(
-    study: Study, run: str, min_score: MinScore = BEST_F1, iou: float = 0.5
-) -> float:
-    """The score threshold of the model that made a run. All that model's runs share it."""
-    for model in models_of(study):
-        if run in model.places:
-            return float(threshold_of(model, parse_min_score(min_score), iou, False, []).scores[0])
-    raise UsageError(f"{study.path} has no run {run!r}: {listed(study.stored_runs)}.")
+class Deployed:
+    """Gives the score threshold of the model that made a run. All that model's runs share it."""
+
+    def __init__(self, study: Study, min_score: MinScore = BEST_F1) -> None:
+        self.study, self._choice = study, parse_min_score(min_score)
+        self._model_of = {run: model for model in models_of(study) for run in model.places}
+        self._scores: dict[str, float] = {}
+
+    def __call__(self, run: str) -> float:
+        model = self._model_of[run]
+        if model.name not in self._scores:
+            threshold = threshold_of(model, self._choice, REFERENCE_IOU, False, [])
+            self._scores[model.name] = float(threshold.scores[0])
+        return self._scores[model.name]
+
+    def __str__(self) -> str:
+        """The thresholds that have been asked for, in words."""
+        if not isinstance(self._choice, Rule):
+            return f"{self._choice:g}"
+        scores = "; ".join(f"{score:g} for {name}" for name, score in self._scores.items())
+        return f"{scores} ({self._choice} on the clean run)"

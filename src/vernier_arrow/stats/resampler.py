@@ -1,6 +1,5 @@
 """Runs' metrics on random halves of the images. The same halves serve every run and every model."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -17,16 +16,17 @@ from vernier_arrow.core.metrics import AREAS, Metric
 from vernier_arrow.core.progress import tracked
 from vernier_arrow.core.schemas import UNASSIGNED
 from vernier_arrow.core.slices import Partition, find_axis
-from vernier_arrow.evaluation.reductions import group_names
 from vernier_arrow.kernel.matches import Matches, group_rows
 from vernier_arrow.kernel.resampling import Splits, draw_splits, resample_groups
 from vernier_arrow.kernel.threads import in_parallel, using_threads
 from vernier_arrow.protocols.prepared import PreparedTruth
+from vernier_arrow.stats.cells import Layout
+from vernier_arrow.stats.rates import RATES, rates_in_cells
 from vernier_arrow.stats.spread import share
 from vernier_arrow.study.reader import Study
 
-CLASS_AXIS = "class"
 _FEWEST_RESAMPLES = 20
+MinScoreOf = Callable[[str], float]
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,9 @@ class Sampling:
 class Resampler:
     """Gives each run's metric as (draws, cells).
 
-    The first draw is all the images, and the others are halves. The first cell is the overall
-    result; image slices follow if `by` has "slice", and then classes if it has "class".
-    `load` gives a run's match table by name. `partitions` are all that the images have.
+    The first draw is all the images, and the others are halves. The cells are a `Layout`'s.
+    `load` gives a run's match table by name, and `min_score` its threshold, for the rates.
+    `partitions` are all that the images have.
     """
 
     def __init__(
@@ -75,13 +75,11 @@ class Resampler:
         partitions: Sequence[Partition],
         sampling: Sampling,
         by: Collection[str] = (),
+        min_score: MinScoreOf | None = None,
     ) -> None:
-        self.truth, self.sampling, self._load = truth, sampling, load
-        n_images = truth.objects.n_images
-        self._partitions = [Partition.whole(n_images), *(partitions if "slice" in by else ())]
-        self._classes = class_names(truth) if "class" in by else []
-        self.cells = [(each.axis, value) for each in self._partitions for value in each.values]
-        self.cells += ((CLASS_AXIS, name) for name in self._classes)
+        self.truth, self.sampling, self._load, self._min_score = truth, sampling, load, min_score
+        n_images, self._layout = truth.objects.n_images, Layout(truth, partitions, by)
+        self.cells = self._layout.cells
         self._unit = _units(n_images, partitions, sampling.cluster)
         if n_images * sampling.resamples > limits.RESAMPLE_WEIGHTS:
             raise InputError(
@@ -91,14 +89,22 @@ class Resampler:
         self._known: dict[tuple[str, str], Array] = {}
 
     @classmethod
-    def of_study(cls, study: Study, sampling: Sampling, by: Collection[str]) -> "Resampler":
-        return cls(study.truth, study.matches, study.partitions, sampling, by)
+    def of_study(
+        cls,
+        study: Study,
+        sampling: Sampling,
+        by: Collection[str],
+        min_score: MinScoreOf | None = None,
+    ) -> "Resampler":
+        return cls(study.truth, study.matches, study.partitions, sampling, by, min_score)
 
-    def for_other_runs(self, load: Callable[[str], Matches]) -> "Resampler":
+    def for_other_runs(
+        self, load: Callable[[str], Matches], min_score: MinScoreOf | None
+    ) -> "Resampler":
         """The same halves, for another study of the same truth."""
         _ = self._batches
         other = copy(self)
-        other._load, other._known = load, {}
+        other._load, other._min_score, other._known = load, min_score, {}
         return other
 
     @cached_property
@@ -111,7 +117,7 @@ class Resampler:
     def n_images(self) -> Array:
         """In each cell. A class has the images that hold its objects."""
         objects = self.truth.objects
-        of_slices = np.concatenate([each.n_images for each in self._partitions])
+        of_slices = np.concatenate([each.n_images for each in self._layout.partitions])
         with_objects = self._distinct(objects.image, objects.counted != 0)
         return np.append(of_slices, with_objects[len(of_slices) :])
 
@@ -124,31 +130,37 @@ class Resampler:
         return self._distinct(self._unit[self.truth.objects.image], self._counted(metric))
 
     def _counted(self, metric: str) -> Array:
-        area = AREAS.index(self.truth.settings.select(metric)[0].area)
+        area = 0 if metric in RATES else AREAS.index(self.truth.settings.select(metric)[0].area)
         is_counted: Array = (self.truth.objects.counted >> area & 1).view(bool)
         return is_counted
 
     def _distinct(self, key: Array, among: Array) -> Array:
         """How many different keys some of the objects have in each cell."""
         objects, n_keys = self.truth.objects, int(key.max(initial=0)) + 1
-        labels = [(each.part[objects.image], len(each.values)) for each in self._partitions]
-        labels += [(objects.group, len(self._classes))] if self._classes else []
         counts = []
-        for label, n_labels in labels:
+        for label, n_labels in self._layout.labels(objects.image, objects.group):
             pairs = np.unique((label.astype(np.int64) * n_keys + key)[among])
             counts.append(np.bincount(pairs // n_keys, minlength=n_labels))
         return np.concatenate(counts)
 
     def of_runs(self, names: Sequence[str], metric: str) -> dict[str, Array]:
         """Each run's draws, which are remembered. A core holds one match table at a time."""
-        (chosen,), _ = self.truth.settings.select(metric), self._batches
+        _ = self._batches
         new = [name for name in dict.fromkeys(names) if (name, metric) not in self._known]
         size = len(self.truth.objects.image) * self.sampling.resamples if new[1:] else 0
         with using_threads(None):
-            results = in_parallel(lambda name: self._resample(self._load(name), chosen), new, size)
+            results = in_parallel(lambda name: self._draws(name, metric), new, size)
             shown = tracked(results, len(new), "Resampling", self.sampling.progress and bool(new))
             self._known.update(zip(((name, metric) for name in new), shown, strict=True))
         return {name: self._known[name, metric] for name in names}
+
+    def _draws(self, run: str, metric: str) -> Array:
+        matches = self._load(run)
+        if metric not in RATES:
+            return self._resample(matches, *self.truth.settings.select(metric))
+        assert self._min_score is not None
+        score = self._min_score(run)
+        return rates_in_cells(matches, self.truth, score, self._layout, self._batches)[metric]
 
     def _resample(self, matches: Matches, metric: Metric) -> Array:
         objects, settings, splits = self.truth.objects, self.truth.settings, self._batches
@@ -157,24 +169,14 @@ class Resampler:
             matches.tally, matches.image, objects, everything, settings, metric, splits
         )
         means = [_macro_mean(of_classes)]
-        for each in self._partitions[1:]:
+        for each in self._layout.partitions[1:]:
             object_rows, bounds = group_rows(each.part[objects.image], len(each.values))
             parts = matches.split(each.part.take(matches.image), len(each.values))
             for number, (rows, tally) in enumerate(parts):
                 own, image = object_rows[bounds[number] : bounds[number + 1]], matches.image[rows]
                 values = resample_groups(tally, image, objects, own, settings, metric, splits)
                 means.append(_macro_mean(values))
-        return np.column_stack([*means, of_classes[:, : len(self._classes)]])
-
-
-def class_names(truth: PreparedTruth) -> list[str]:
-    """What each class's cell is called. Classes that share a name are told apart by their ids."""
-    names = group_names(truth)
-    uses = Counter(names)
-    return [
-        f"{name} ({truth.classes.ids[n]})" if uses[name] > 1 else name
-        for n, name in enumerate(names)
-    ]
+        return np.column_stack([*means, of_classes[:, : len(self._layout.classes)]])
 
 
 def _macro_mean(values: Array) -> Array:

@@ -193,7 +193,7 @@ def _files(run: StoredRun) -> tuple[str, ...]:
 def _check_ownership(wanted: Folder) -> None:
     if is_study(wanted.path):
         stored = read_header(wanted.path)
-        old, new = stored.settings.options, wanted.header.settings.options
+        old, new = stored.settings.all_options, wanted.header.settings.all_options
         changed = [
             f"{name} ({old[name]}, now {new[name]})" for name in old if old[name] != new[name]
         ]

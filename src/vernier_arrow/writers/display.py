@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from vernier_arrow.core.metrics import Metric
+from vernier_arrow.core.metrics import Metric, is_ap_or_ar
 from vernier_arrow.core.schemas import OVERALL, RPC, axes_of, metadata_of
 
 MISSING = "–"
@@ -65,22 +65,24 @@ def plain_display(table: pa.Table) -> Display:
 
 
 def display(table: pa.Table, for_paper: bool = False) -> Display:
-    kind = metadata_of(table).get("table")
-    if kind == "robustness":
-        return _robustness(table, for_paper)
-    layouts = {
+    metadata = metadata_of(table)
+    layouts: dict[str, Callable[[pa.Table], Display]] = {
+        "robustness": partial(_robustness, for_paper=for_paper),
         "aggregate": _aggregate,
         "compare": _compare,
         "hotspots": _hotspots,
         "intervals": _by_slice,
         "slices": _by_slice,
     }
-    return layouts.get(kind or "", plain_display)(table)
+    shown = layouts.get(metadata.get("table", ""), plain_display)(table)
+    kept = [f"Lowest score kept: {metadata['min_score']}."] if "min_score" in metadata else []
+    return Display(shown.columns, [*shown.notes, *kept])
 
 
 def _size_notes(table: pa.Table) -> list[str]:
     has_slices = "axis" in table.schema.names and set(table["axis"].to_pylist()) - {OVERALL}
-    return [SIZE_BIAS] if has_slices else []
+    metrics = set(table["metric"].to_pylist()) if "metric" in table.schema.names else {"ap"}
+    return [SIZE_BIAS] if has_slices and any(map(is_ap_or_ar, metrics)) else []
 
 
 def _by_slice(table: pa.Table) -> Display:
