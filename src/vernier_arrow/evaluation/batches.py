@@ -10,12 +10,13 @@ from vernier_arrow.core.arrays import Array, offsets_of, owners
 from vernier_arrow.core.arrow import fixed_lists, lists_from_numpy
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.geometry.box import as_xywh, box_area
+from vernier_arrow.geometry.oriented import CROSSED, GO_ROUND, Quadrilaterals
 
 # An element for each object. For masks and keypoints, each element is an array of its own.
 Fields = dict[str, Any]
 Size = tuple[int, int] | None  # the height and width of an image's masks, if it has any
 
-_KEYS = {"bbox": "boxes", "segmentation": "masks", "keypoints": "keypoints"}
+_KEYS = {"bbox": "boxes", "segmentation": "masks", "keypoints": "keypoints", "poly": "poly"}
 
 
 def prediction_fields(
@@ -41,6 +42,8 @@ def target_fields(
         fields["boxes"] = np.zeros((count, 4))
     if "area" not in fields and "masks" in fields:
         fields["area"] = np.array([own[1::2].sum() for own in fields["masks"]], np.float64)
+    elif "area" not in fields and "poly" in fields:
+        fields["area"] = Quadrilaterals.of(fields["poly"]).area
     elif "area" not in fields:
         fields["area"] = box_area(fields["boxes"])
     return {"iscrowd": np.zeros(count), "ignore": np.zeros(count)} | fields, size
@@ -60,6 +63,8 @@ def _fields(
         values = copied(given[name], f"{where}: {name}")
         if name == "boxes":
             fields[name] = _boxes(values, box_format, where)
+        elif name == "poly":
+            fields[name] = _corners(values, where)
         else:
             fields[name] = _keypoints(values, where) if name == "keypoints" else values.ravel()
     count = len(fields[names[0]])
@@ -93,6 +98,15 @@ def _boxes(boxes: Array, box_format: str, where: str) -> Array:
             "Correct it, or set box_format."
         )
     return boxes
+
+
+def _corners(corners: Array, where: str) -> Array:
+    if corners.size and corners.shape[1:] not in ((8,), (4, 2)):
+        raise InputError(f"{where}: poly has the shape {corners.shape}. Give (n, 8) or (n, 4, 2).")
+    corners = corners.reshape(-1, 8)
+    if Quadrilaterals.of(corners).cross_themselves().any():
+        raise InputError(f"{where}: {CROSSED}", GO_ROUND, "self-crossing")
+    return corners
 
 
 def _keypoints(points: Array, where: str) -> list[Array]:
@@ -151,7 +165,7 @@ def as_table(ids: pa.Array, sizes: Array, images: list[Fields]) -> pa.Table:
             columns[name] = _lists(parts)
         else:
             values = np.concatenate(parts)
-            columns[name] = fixed_lists(values) if name == "boxes" else values
+            columns[name] = fixed_lists(values) if name in ("boxes", "poly") else values
     return pa.table(columns)
 
 

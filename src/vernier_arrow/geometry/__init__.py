@@ -4,5 +4,11 @@ from vernier_arrow.geometry.base import Geometry
 from vernier_arrow.geometry.box import Box
 from vernier_arrow.geometry.keypoints import Keypoints
 from vernier_arrow.geometry.mask import Mask
+from vernier_arrow.geometry.oriented import Oriented
 
-GEOMETRIES: dict[str, Geometry] = {"bbox": Box(), "segm": Mask(), "keypoints": Keypoints()}
+GEOMETRIES: dict[str, Geometry] = {
+    "bbox": Box(),
+    "segm": Mask(),
+    "keypoints": Keypoints(),
+    "obb": Oriented(),
+}

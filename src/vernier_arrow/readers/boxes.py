@@ -71,6 +71,12 @@ class Scaling:
     def boxes(self, boxes: Array) -> Array:
         return np.hstack([boxes[:, :2] * self.factor + self.shift, boxes[:, 2:] * self.factor])
 
+    def corners(self, rows: Rows) -> Rows:
+        """With any oriented boxes scaled."""
+        if "poly" not in rows:
+            return rows
+        return rows.replacing(poly=self._points(rows.table["poly"], np.arange(len(rows)), 2))
+
     def outlines(self, rows: Rows) -> Rows:
         """With keypoints and polygons scaled. Run lengths state their own size."""
         if "keypoints" in rows:
@@ -116,5 +122,5 @@ def in_pixels(
             (boxes > 2 * FRACTION_LIMIT).any(axis=1),
             "this box is too large to be in fractions of its image. Check the units.",
         )
-    rows = Scaling.of(of_outlines, sizes).outlines(rows)
-    return rows, None if boxes is None else Scaling.of(reading, sizes).boxes(boxes)
+    rows, of_boxes = Scaling.of(of_outlines, sizes).outlines(rows), Scaling.of(reading, sizes)
+    return of_boxes.corners(rows), None if boxes is None else of_boxes.boxes(boxes)

@@ -14,7 +14,7 @@ from vernier_arrow.core.vocabulary import Vocabulary
 from vernier_arrow.geometry.base import Instances
 from vernier_arrow.geometry.box import box_area, look_like_fractions
 from vernier_arrow.protocols.prepared import PreparedTruth
-from vernier_arrow.readers.boxes import in_pixels, read_boxes
+from vernier_arrow.readers.boxes import Scaling, in_pixels, read_boxes
 from vernier_arrow.readers.checks.box_layout import check_boxes_beside, check_same_units
 from vernier_arrow.readers.checks.readings import check_readings
 from vernier_arrow.readers.checks.repeats import repeated_rows
@@ -53,7 +53,9 @@ def read_detections(
             check_boxes_beside(rows, found.boxes, outline, reading)
             area = box_area(found.boxes)
     detections = Detections(image, category, rows["score"], area, shapes)
-    check_readings(Sample(rows, detections, given_class, truth, reading, stated), is_trusted)
+    upright = None if geometry.sized_by else found.boxes
+    sample = Sample(rows, detections, upright, given_class, truth, reading, stated)
+    check_readings(sample, is_trusted)
     if (unknown := category < 0).any():
         problem = (
             f"left out {counted(int(unknown.sum()), 'detection')} whose category is not in the "
@@ -71,10 +73,12 @@ def _in_truth_units(
         # An IoU is the same in fractions, so the run's own image sizes will do.
         if dataset.images and not look_like_fractions(boxes):
             sizes = _own_sizes(dataset.images, dataset.objects)
-            boxes = boxes / np.tile(sizes, 2) if (sizes > 0).all() else boxes
+            if (sizes > 0).all():
+                boxes = boxes / np.tile(sizes, 2)
+                rows = Scaling(1 / sizes, np.zeros_like(sizes)).corners(rows)
         if reading.box_units is None:
             check_same_units(rows, boxes, truth)
-        return replace(found, boxes=boxes)
+        return replace(found, rows=rows, boxes=boxes)
     if reading.box_units == "fractions" or reading.resized:
         sizes = np.where(found.image[:, None] < 0, 1, found.sizes)  # those are left out later
         rows, boxes = in_pixels(rows, boxes, sizes, reading, dataset.defaults)

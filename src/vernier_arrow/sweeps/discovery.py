@@ -166,8 +166,8 @@ def _without_doubles(files: set[str], iou_type: str) -> set[str]:
     of_a_type = re.compile(rf"(?<![^\W_])(?:{'|'.join(GEOMETRIES)})(?=\.[\w.]+$)")
 
     def preferred(file: str) -> str:
-        if file.rpartition("/")[2] == "labels":
-            return file.removesuffix("labels") + "predictions.json"
+        if (name := file.rpartition("/")[2]) in ("labels", "predictions_txt"):
+            return file.removesuffix(name) + "predictions.json"
         return of_a_type.sub(iou_type, file)
 
     return {file for file in files if (other := preferred(file)) == file or other not in files}

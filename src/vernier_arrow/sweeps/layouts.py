@@ -24,7 +24,7 @@ _PLACE = re.compile(
 _FILLER = {
     *("result", "prediction", "predict", "pred", "detection", "det", "dt", "output", "out", "run"),
     *("label", "corrupted", "corruption", "coco", "instance", "val", "test", "inference"),
-    *("bbox", "boxe", "segm", "keypoint", "c"),
+    *("bbox", "boxe", "segm", "keypoint", "obb", "task", "task1", "txt", "dota", "c"),
 }
 _SEED = re.compile(r"(?:^|[-_/. ])seed[-_=]?(\d+)(?![^-_/. ])", re.IGNORECASE)
 _DATE = re.compile(r"(?<!\d)20\d\d-?[01]\d-?[0-3]\d(?:[-_t ]?\d\d(?:[-:_]?\d\d){1,2})?(?!\d)")

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import plain_name
 from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.formats.dota_results import PREFIX, is_result_file
 from vernier_arrow.readers.formats.lines import label_files
 from vernier_arrow.readers.formats.predictions import keyed_by_image
 from vernier_arrow.readers.formats.voc_results import is_class_file
@@ -47,22 +48,23 @@ def entries(
 
 
 def _of_folder(folder: AnyPath) -> "Content":
-    heads = {path: head for path in label_files(folder)[:20] if (head := _head(path).strip())}
+    files = label_files(folder)
+    heads = {path: head for path in files[:20] if (head := _head(path).strip())}
     if any(_is_label_file(path, head) for path, head in heads.items()):
         return Content.DETECTIONS
     if shards := _shards_alone(folder):
         content = content_of(shards[0])
         return Content.NO_DATA if content is Content.OTHER_DATA else content
-    # ultralytics leaves an empty one for a run without detections.
-    is_labels = (
-        folder.name == "labels" and not heads and not any(p.is_dir() for p in children(folder))
-    )
-    return Content.UNCLEAR if is_labels else Content.NO_DATA
+    # For a run without detections, ultralytics leaves an empty folder, and mmrotate empty files.
+    is_for_run = folder.name == "labels" or any(PREFIX.match(path.stem) for path in files)
+    is_empty_run = is_for_run and not heads and not any(p.is_dir() for p in children(folder))
+    return Content.UNCLEAR if is_empty_run else Content.NO_DATA
 
 
 def _is_label_file(path: AnyPath, head: bytes) -> bool:
     first_line = b"".join(head.splitlines()[:1]).decode("utf-8-sig", "replace")
-    return bool(_YOLO_LINE.fullmatch(first_line)) or is_class_file(path.stem, first_line.split())
+    is_of_class = (test(path.stem, first_line.split()) for test in (is_class_file, is_result_file))
+    return bool(_YOLO_LINE.fullmatch(first_line)) or any(is_of_class)
 
 
 def _shards_alone(folder: AnyPath) -> list[AnyPath]:
@@ -139,6 +141,6 @@ def _by_columns(columns: set[str]) -> Content:
     def has(*spellings: str) -> bool:
         return not set(map(plain_name, columns)).isdisjoint(map(plain_name, spellings))
 
-    shapes = (*fields.BOX, *fields.MASK, *fields.KEYPOINTS, *fields.SCORE)
+    shapes = (*(name for names in fields.SHAPES.values() for name in names), *fields.SCORE)
     has_objects = has(*fields.OBJECTS) or (has(*fields.CLASS) and has(*shapes))
     return Content.DETECTIONS if has(*fields.IMAGE) and has_objects else Content.OTHER_DATA

@@ -100,18 +100,18 @@ def _is_settled(sample: Sample) -> bool:
 
 def _units(sample: Sample) -> Iterator[Other]:
     truth = sample.truth
-    if truth.geometry.sized_by or truth.in_fractions or not sample.n_possible:
+    if sample.boxes is None or truth.in_fractions or not sample.n_possible:
         return
     if sample.reading.box_units == "fractions":
         yield _moved(sample, "the boxes look like pixels", 2, box_units="pixels")
-    elif look_like_fractions(sample.detections.shapes):
+    elif look_like_fractions(sample.boxes):
         meaning = "the boxes look like fractions of the image (normalised), not pixels"
         is_evident = truth.annotations.shapes["bbox"].max() > SURELY_PIXELS
         yield replace(_moved(sample, meaning, 2, box_units="fractions"), is_evident=is_evident)
 
 
 def _layouts(sample: Sample) -> Iterator[Other]:
-    if sample.truth.geometry.sized_by or not sample.n_possible:
+    if sample.boxes is None or not sample.n_possible:
         return
     own = sample.source.box_format or sample.reading.box_format or "xywh"
     is_settled = _is_settled(sample)

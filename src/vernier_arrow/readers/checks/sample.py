@@ -9,6 +9,7 @@ import numpy as np
 from vernier_arrow.core.arrays import Array, offsets_of, ranges
 from vernier_arrow.core.canonical import Rows
 from vernier_arrow.core.detections import Detections, Reading
+from vernier_arrow.geometry.box import box_iou
 from vernier_arrow.protocols.prepared import PreparedTruth
 
 _DETECTIONS = 20_000
@@ -33,6 +34,7 @@ class Other:
 class Sample:
     source: Rows
     detections: Detections
+    boxes: Array | None  # upright ones, which stand for any shape but masks and keypoints
     classes: Array  # as written
     truth: PreparedTruth
     reading: Reading  # as applied
@@ -79,8 +81,12 @@ class Sample:
     def _hits(self, boxes: Array | None, image: Array | None) -> tuple[Array, Array, Array]:
         which, objects = self.pairs if image is None else self.pairs_on(image)
         rows = self.rows[which]
-        shapes, own = (self.detections.shapes, rows) if boxes is None else (boxes, which)
-        overlap = self.truth.overlap.measure(shapes, own, objects, _HIT)
+        if self.boxes is None:
+            overlap = self.truth.overlap.measure(self.detections.shapes, rows, objects, _HIT)
+        else:
+            found = self.boxes.take(rows, axis=0) if boxes is None else boxes.take(which, axis=0)
+            actual = self.truth.annotations.shapes["bbox"].take(objects, axis=0)
+            overlap = box_iou(found, actual, np.zeros(len(rows), bool))
         return rows[overlap >= _HIT], objects[overlap >= _HIT], overlap[overlap >= _HIT]
 
     @cached_property

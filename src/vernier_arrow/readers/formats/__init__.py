@@ -7,6 +7,8 @@ from vernier_arrow.core.errors import InputError
 from vernier_arrow.readers.formats.coco import read_coco
 from vernier_arrow.readers.formats.coco_results import read_coco_results
 from vernier_arrow.readers.formats.columns import Request
+from vernier_arrow.readers.formats.dota import read_dota
+from vernier_arrow.readers.formats.dota_results import read_dota_results
 from vernier_arrow.readers.formats.per_image import read_per_image
 from vernier_arrow.readers.formats.per_object import read_per_object
 from vernier_arrow.readers.formats.predictions import read_predictions
@@ -19,7 +21,9 @@ from vernier_arrow.storage.files import unknown_format
 # Tried in turn: a reader gives None for a source that is not of its format.
 FORMATS: dict[str, Callable[[Request], Dataset | None]] = {
     "Pascal VOC XML (truth)": read_voc,
+    "DOTA's labelTxt (truth)": read_dota,
     "a YOLO data set (truth)": read_yolo_dataset,
+    "DOTA's Task1 files (detections)": read_dota_results,
     "VOC's per-class text files (detections)": read_voc_results,
     "YOLO text files (detections)": read_yolo,
     "COCO results": read_coco_results,

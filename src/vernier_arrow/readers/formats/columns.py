@@ -16,6 +16,7 @@ from vernier_arrow.core.inputs import BoxFormat
 from vernier_arrow.core.text import plain_name
 from vernier_arrow.geometry.base import Geometry
 from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.formats.corners import oriented_columns, refuse_oriented
 from vernier_arrow.readers.formats.shapes import read_shape, shape_columns
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import (
@@ -78,6 +79,10 @@ def object_rows(records: Records, request: Request, **given: pa.Array) -> Rows:
             finite_numbers(records, records.require("score", fields.SCORE))
         )
     shape, *others = request.shapes
+    if shape == "poly":
+        table = pa.record_batch(columns | oriented_columns(records))
+        return Rows(records.name, table, records.locate, "xywh")
+    refuse_oriented(records, shape)
     found = ((other, _shape_beside(records, other, request.is_truth)) for other in others)
     other, beside = next(((other, own) for other, own in found if own), (None, None))
     columns[shape], box_format = read_shape(records, shape, has_boxes=other == "bbox")

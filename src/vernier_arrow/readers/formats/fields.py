@@ -27,9 +27,10 @@ MASK = ("segmentation",)
 DENSE_MASKS = ("masks",)  # a model's own output
 CORNER_BOXES = ("boxes", "bboxes")  # likewise: xyxy
 KEYPOINTS = ("keypoints",)
+POLY = ("poly", "polys")
 OBJECTS = ("objects", "annotations", "predictions", "detections")
 
-SHAPES = {"bbox": BOX, "segmentation": MASK, "keypoints": KEYPOINTS}
+SHAPES = {"bbox": BOX, "segmentation": MASK, "keypoints": KEYPOINTS, "poly": POLY}
 
 _SIZES = (("w", "h"), ("width", "height"))
 _CORNERS = (("x", "y"), ("left", "top"), ("xmin", "ymin"), ("x1", "y1"))

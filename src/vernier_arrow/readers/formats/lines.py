@@ -1,8 +1,13 @@
-"""Text files with an object on each line, as YOLO and VOC write them."""
+"""Text files with an object on each line, as YOLO, VOC and DOTA write them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges
+from vernier_arrow.core.arrow import flatten, from_numpy, to_numpy
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File
 from vernier_arrow.storage.paths import AnyPath, children
@@ -15,25 +20,69 @@ def label_files(folder: AnyPath) -> list[AnyPath]:
     return [p for p in files if p.name not in NAME_LISTS and not p.name.startswith(".")]
 
 
-def lines_of(path: AnyPath) -> Iterator[tuple[int, list[str]]]:
-    """The number and the values of each line that has any."""
-    lines = File(path, may_be_empty=True).text.splitlines()
-    return ((number, line.split()) for number, line in enumerate(lines, 1) if line.strip())
+def _lines(path: AnyPath | None) -> list[str]:
+    return File(path, may_be_empty=True).text.splitlines() if path else []
+
+
+def first_line(paths: Iterable[AnyPath]) -> tuple[str, list[str]]:
+    """The values of the first line that has any, after its file's stem."""
+    lines = ((path.stem, line.split()) for path in paths for line in _lines(path))
+    return next((own for own in lines if own[1]), ("", []))
+
+
+def as_floats(cells: Sequence[str]) -> list[float]:
+    """No numbers at all, unless every cell is one."""
+    try:
+        return [float(cell) for cell in cells]
+    except ValueError:
+        return []
 
 
 @dataclass(frozen=True)
 class Lines:
+    """Those that have any values."""
+
     records: Records  # without columns; it names each line's place
-    file: list[int]
-    values: list[list[str]]
+    file: Array
+    cells: pa.Array  # the values of every line, end to end
+    first: Array
+    counts: Array
 
     @classmethod
     def read(cls, paths: Sequence[AnyPath | None], name: str) -> "Lines":
-        files, places, values = [], [], []
-        for file, path in enumerate(paths):
-            for number, cells in lines_of(path) if path else ():
-                files.append(file)
-                places.append((path.name if path else "", number))
-                values.append(cells)
-        records = Records(name, len(values), {}, lambda row: "{} line {}".format(*places[row]))
-        return cls(records, files, values)
+        import pyarrow.compute as pc
+
+        lines, lengths = [], []
+        for own in map(_lines, paths):
+            lines += own
+            lengths.append(len(own))
+        trimmed = pc.utf8_trim_whitespace(pa.array(lines, pa.large_string()))
+        del lines
+        cells, offsets = flatten(pc.utf8_split_whitespace(trimmed))
+        sizes = np.array(lengths, np.int64)
+        file, starts = owners(sizes), offsets_of(sizes)
+
+        def locate(row: int) -> str:
+            path = paths[file[row]]
+            return f"{path.name if path else ''} line {row - starts[file[row]] + 1}"
+
+        every = cls(Records(name, len(file), {}, locate), file, cells, offsets, np.diff(offsets))
+        return every.take(np.flatnonzero(to_numpy(pc.binary_length(trimmed))))
+
+    def take(self, rows: Array) -> "Lines":
+        file, first, counts = self.file[rows], self.first[rows], self.counts[rows]
+        return Lines(self.records.take(rows), file, self.cells, first, counts)
+
+    def column(self, place: int) -> pa.Array:
+        """Each line's value at that place; null if the line is shorter."""
+        return self.cells.take(from_numpy(self.first + place, self.counts > place))
+
+    def lists(self, start: int, stop: int | None = None) -> pa.Array:
+        """Each line's values from one place up to another."""
+        counts = self.counts.clip(start, stop) - start
+        cells = self.cells.take(from_numpy(ranges(self.first + start, counts)))
+        return pa.LargeListArray.from_arrays(from_numpy(offsets_of(counts)), cells)
+
+    def by_file(self, texts: Sequence[str]) -> pa.Array:
+        """For each line, the text of its file."""
+        return pa.array(texts, pa.large_string()).take(from_numpy(self.file))

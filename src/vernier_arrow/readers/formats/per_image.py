@@ -21,7 +21,7 @@ from vernier_arrow.readers.tabular.records import Records
 def read_per_image(request: Request) -> Dataset | None:
     records = request.records
     column = records.find(*fields.OBJECTS)
-    if column is None or records.find(*fields.BOX):
+    if column is None or records.find(*fields.BOX, *fields.POLY):
         return None
     if records.typed_by_hand:
         raise InputError(f"{records.name}: cells cannot hold lists here. Give a row per object.")

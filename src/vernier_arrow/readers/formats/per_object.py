@@ -12,6 +12,7 @@ from vernier_arrow.readers.formats.columns import (
     listed_images,
     object_rows,
 )
+from vernier_arrow.readers.formats.corners import corner_columns
 from vernier_arrow.readers.formats.shapes import shape_columns
 from vernier_arrow.readers.tabular.records import Records
 
@@ -27,7 +28,7 @@ def read_per_object(request: Request) -> Dataset | None:
         return Dataset(object_rows(records, request))
     key, boxes = image_key(records), shape_columns(records, "bbox")
     images = listed_images(records.without(boxes), key)
-    described = [*boxes, records.require("classes", fields.CLASS)]
+    described = [*boxes, *corner_columns(records), records.require("classes", fields.CLASS)]
     rows = np.flatnonzero(~np.all([is_null(records.array(c)) for c in described], axis=0))
     objects, image = records.take(rows), images.table["id"].take(from_numpy(rows))
     return Dataset(

@@ -21,7 +21,7 @@ from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import Document
 
 _OF_TRUTH = (fields.CROWD, ("ignore",), ("area",))
-_PREDICTED = frozenset(map(plain_name, (*fields.BOX, *fields.SCORE, *fields.CLASS)))
+_PREDICTED = frozenset(map(plain_name, (*fields.BOX, *fields.POLY, *fields.SCORE, *fields.CLASS)))
 
 
 def read_predictions(request: Request) -> Dataset | None:
@@ -79,6 +79,8 @@ def _per_object(images: Records, counted_by: str, request: Request) -> list[str]
     wanted += [fields.SHAPES[shape] for shape in request.shapes]
     if request.geometry.column == "segmentation" and not images.find(*fields.MASK):
         wanted.append(fields.DENSE_MASKS)
+    if not images.find(*fields.SHAPES[request.geometry.column]):
+        wanted.append(fields.POLY)  # so that the refusal can name them
     wanted += _OF_TRUTH if request.is_truth else ()
     present = filter(None, (images.find(*spellings) for spellings in wanted))
     return [*dict.fromkeys([counted_by, *(c for c in present if _holds_lists(images, c))])]

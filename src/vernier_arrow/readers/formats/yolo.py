@@ -18,9 +18,7 @@ def read_yolo(request: Request) -> Dataset | None:
     if not paths and any(p.name[0] != "." and p.name not in NAME_LISTS for p in children(folder)):
         return None
     lines = Lines.read(paths, str(folder))
-    stems = [path.stem for path in paths]
-    records = yolo_records(lines, request).with_columns(
-        {"file_name": [stems[file] for file in lines.file]}
-    )
+    stems = lines.by_file([path.stem for path in paths])
+    records = yolo_records(lines, request).with_columns({"file_name": stems})
     defaults = Reading(box_units="fractions", class_map="index")
     return Dataset(object_rows(records, request), defaults=defaults)

@@ -1,9 +1,7 @@
 """A YOLO data set as the truth: a data.yaml, darknet's .data or list of images, or a folder."""
 
-import warnings
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core import limits
@@ -14,15 +12,14 @@ from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.text import counted, listed
 from vernier_arrow.readers.formats import yolo_layout as layout
 from vernier_arrow.readers.formats.columns import Request, object_rows
+from vernier_arrow.readers.formats.images import image_size, is_image
 from vernier_arrow.readers.formats.lines import Lines
 from vernier_arrow.readers.formats.per_image import one_row_each
 from vernier_arrow.readers.formats.yolo_layout import Description, Entry
 from vernier_arrow.readers.formats.yolo_lines import yolo_records
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File, too_deep
-from vernier_arrow.storage.paths import AnyPath, open_seekable, resolved
-
-_ORIENTATION, _TURNED = 0x0112, (5, 6, 7, 8)  # in EXIF
+from vernier_arrow.storage.paths import AnyPath, resolved
 
 
 def read_yolo_dataset(request: Request) -> Dataset | None:
@@ -37,7 +34,7 @@ def read_yolo_dataset(request: Request) -> Dataset | None:
         )
     images = _images(entries, request.name)
     lines = Lines.read([entry.labels for entry in entries], request.name)
-    image = images.table["id"].take(np.array(lines.file, np.int64))
+    image = images.table["id"].take(lines.file)
     rows = object_rows(
         yolo_records(lines, request, description.point_size), request, image_id=image
     )
@@ -70,7 +67,7 @@ def _contents(file: File) -> tuple[Description, list[Entry]] | None:
             )
         if not any(entry.labels for entry in entries):
             return None
-    elif path.suffix.lower() != ".txt" or not layout.is_image(layout.name_list(path)[0]):
+    elif path.suffix.lower() != ".txt" or not is_image(layout.name_list(path)[0]):
         return None
     return layout.description_near(path), list(_entries(path))
 
@@ -91,7 +88,7 @@ def _with_images(entries: list[Entry], name: str) -> tuple[list[Entry], tuple[Fi
     absent = [entry.name for entry in entries if not entry.image]
     if len(absent) in (0, len(entries)):
         return entries, ()
-    if named := list(filter(layout.is_image, absent)):
+    if named := list(filter(is_image, absent)):
         raise InputError(f"{name} lists images that are not there: {listed(named, 3)}.")
     problem = f"left out {counted(len(absent), 'label file')} without an image: {listed(absent)}."
     kept = [entry for entry in entries if entry.image]
@@ -105,7 +102,7 @@ def _images(entries: list[Entry], name: str) -> Rows:
     while len(set(map(_stem, names))) < len(names) and len(set(folders)) > 1:
         names = [f"{folder.name}/{own}" for folder, own in zip(folders, names, strict=True)]
         folders = [folder.parent for folder in folders]
-    sizes = [_size(entry.image) if entry.image else (None, None) for entry in entries]
+    sizes = [image_size(entry.image) if entry.image else (None, None) for entry in entries]
     rows = [
         {"id": _stem(own), "file_name": own, "width": width, "height": height}
         for own, (width, height) in zip(names, sizes, strict=True)
@@ -114,23 +111,7 @@ def _images(entries: list[Entry], name: str) -> Rows:
 
 
 def _stem(name: str) -> str:
-    return name.rpartition(".")[0] if layout.is_image(name) else name
-
-
-def _size(path: AnyPath) -> tuple[int, int]:
-    """From the header, as the image is shown: labels are drawn on a photo that has been turned."""
-    from PIL import Image, UnidentifiedImageError
-
-    try:
-        # Pillow warns of large images and odd metadata, but no pixel is decoded.
-        with warnings.catch_warnings(action="ignore"), open_seekable(path) as source:
-            image = Image.open(source)
-            is_photo = image.format in ("JPEG", "MPO")
-            is_turned = is_photo and image.getexif().get(_ORIENTATION) in _TURNED
-            return (image.height, image.width) if is_turned else image.size
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        reason = "it is no known image" if isinstance(error, UnidentifiedImageError) else error
-        raise InputError(f"cannot read the size of {path}: {reason}.", "Save it anew.") from None
+    return name.rpartition(".")[0] if is_image(name) else name
 
 
 def _classes(description: Description, rows: Rows) -> Rows:

@@ -8,7 +8,7 @@ from typing import Any
 
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import brief, whole_number
-from vernier_arrow.core.vocabulary import IMAGE_EXTENSIONS
+from vernier_arrow.readers.formats.images import is_image
 from vernier_arrow.readers.formats.lines import NAME_LISTS, label_files
 from vernier_arrow.storage.files import File, too_deep, unknown_format
 from vernier_arrow.storage.paths import AnyPath, children, resolved
@@ -33,10 +33,6 @@ class Entry:
     folder: AnyPath
     image: AnyPath | None
     labels: AnyPath | None
-
-
-def is_image(name: str) -> bool:
-    return name.lower().endswith(IMAGE_EXTENSIONS) and not name.startswith("._")
 
 
 def descriptions_in(folder: AnyPath) -> list[AnyPath]:

@@ -1,4 +1,4 @@
-"""What YOLO's lines hold: a class; a box, a polygon or a pose, in fractions; perhaps a score."""
+"""What YOLO's lines hold: a class; a shape, in fractions of the image; perhaps a score."""
 
 from dataclasses import dataclass
 
@@ -7,13 +7,18 @@ import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, offsets_of, ranges, reduce_lists
 from vernier_arrow.core.arrow import from_numpy, lists_from_numpy, rows_as_lists
+from vernier_arrow.geometry.box import SURELY_PIXELS
 from vernier_arrow.readers.formats.columns import Request
+from vernier_arrow.readers.formats.corners import USE_OBB
 from vernier_arrow.readers.formats.lines import Lines
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.values import number_lists
 
 _BOX = ("cx", "cy", "w", "h")
 _SAVE_CONF = "Predict with save_conf=True."
+_TRACK_IDS = "the lines end in whole numbers, which are track ids and not scores."
+_WRITE_SCORES = f"{_SAVE_CONF} If they are scores, write them as fractions."
+_OTHER_TYPE = "If the boxes are not oriented, choose another {--iou-type}."
 _MOSTLY_INSIDE = 0.8
 _ENOUGH_LINES = 5  # so many polygons of one length do not all resemble poses
 
@@ -48,12 +53,13 @@ def yolo_records(lines: Lines, request: Request, point_size: int | None = None) 
     records = lines.records
     if not records.length:
         return records
-    cells = pa.array([own[1:] for own in lines.values], pa.large_list(pa.string()))
-    values, offsets = number_lists(records, "a value", cells)
+    values, offsets = number_lists(records, "a value", lines.lists(1))
     numbers = _Numbers(values, np.diff(offsets))
     records.refuse(numbers.counts == 0, "a YOLO line is `class cx cy w h`, or a longer shape.")
     records.by_element(offsets).refuse(~np.isfinite(values), "every number must be finite.")
-    records = records.with_columns({"category_id": [own[0] for own in lines.values]})
+    records = records.with_columns({"category_id": lines.column(0)})
+    if request.geometry.column == "poly":
+        return records.with_columns(_oriented(numbers, records, request.is_truth, point_size))
     if not request.is_truth:
         numbers = _without_track_ids(numbers, records)
         records = records.with_columns({"score": from_numpy(numbers.last)})
@@ -63,23 +69,51 @@ def yolo_records(lines: Lines, request: Request, point_size: int | None = None) 
     if point_size := point_size or _point_size(numbers, records, request):
         return records.with_columns(_poses(numbers, point_size, records))
     if (numbers.counts == 8).all() and not (request.is_truth and "segmentation" in request.shapes):
-        problem = "the lines are oriented boxes (four corners each), which are not supported."
-        raise records.error(0, problem, code="oriented-boxes")
+        problem = "the lines are oriented boxes (four corners each)."
+        raise records.error(0, problem, USE_OBB, code="oriented-boxes")
     return records.with_columns(_boxes_and_polygons(numbers, records, request))
+
+
+def _oriented(
+    numbers: _Numbers, records: Records, is_truth: bool, point_size: int | None
+) -> dict[str, pa.Array]:
+    if point_size:
+        raise records.error(0, "the data set declares poses.", "Pass {--iou-type:keypoints}.")
+    counts, first = numbers.counts, numbers.offsets[:-1]
+    problem = "expected a class, then x and y of four corners"
+    if is_truth:
+        records.refuse(counts != 8, f"{problem}.", _OTHER_TYPE)
+    else:
+        is_tracked = (counts == 10) & _is_id(numbers.last)
+        fix = _SAVE_CONF if (counts == 8).any() else _OTHER_TYPE
+        records.refuse((counts != 9) & ~is_tracked, f"{problem}, then a score.", fix)
+    corners = numbers.values[first[:, None] + np.arange(8)]
+    if is_truth:
+        # DOTA's lines end in their class, which may be a number.
+        is_large = (corners > SURELY_PIXELS).any(axis=1)
+        fix = "For DOTA's labels, end each line with its difficult flag."
+        records.refuse(is_large, "YOLO's corners are fractions of the image, not pixels.", fix)
+        return {"poly": rows_as_lists(corners)}
+    score = numbers.values[first + 8]
+    if _are_track_ids(score):
+        raise records.error(0, _TRACK_IDS, _WRITE_SCORES, code="track-ids")
+    return {"poly": rows_as_lists(corners), "score": from_numpy(score)}
+
+
+def _is_id(values: Array) -> Array:
+    is_id: Array = (values >= 1) & (values == np.floor(values))
+    return is_id
+
+
+def _are_track_ids(values: Array) -> bool:
+    return bool(_is_id(values).all() and values.max() > 1)
 
 
 def _without_track_ids(numbers: _Numbers, records: Records) -> _Numbers:
     """ultralytics' tracker appends an id, which stands where the score would without save_conf."""
-    last = numbers.last
-    is_id = (last >= 1) & (last == np.floor(last))
-    if not (is_id.all() and last.max() > 1):
-        return numbers.without_last(is_id & (numbers.counts == 6))
-    records.refuse(
-        numbers.counts <= 5,
-        "the lines end in whole numbers, which are track ids and not scores.",
-        f"{_SAVE_CONF} If they are scores, write them as fractions.",
-        "track-ids",
-    )
+    if not _are_track_ids(numbers.last):
+        return numbers.without_last(_is_id(numbers.last) & (numbers.counts == 6))
+    records.refuse(numbers.counts <= 5, _TRACK_IDS, _WRITE_SCORES, "track-ids")
     return numbers.without_last()
 
 
