@@ -5,33 +5,29 @@
 """
 
 import json
-import re
-from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from vernier_arrow.core.arrays import Array
+from vernier_arrow.readers.tabular.json_lists import float_table, pieces, whole_numbers
 
 Columns = dict[str, Array]  # named as an annotation's keys are
 
 _UNUSUAL = (msgspec.DecodeError, OverflowError, UnicodeDecodeError)
-_PIECE_BYTES = 1 << 17
-_BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*(?=\{)")
 
 
 class _Placed(msgspec.Struct, gc=False):
-    image_id: int
-    category_id: int
+    image_id: float
+    category_id: float
     bbox: tuple[float, float, float, float]
 
 
 class _Object(_Placed, gc=False):
-    id: int
+    id: float
     area: float
-    iscrowd: int
+    iscrowd: float
 
 
 class _Detection(_Placed, gc=False):
@@ -52,11 +48,9 @@ def read_truth(data: bytes) -> tuple[dict[str, Any], bytes, Columns] | None:
         sections = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
         text = sections.get("annotations", b"")
         objects = msgspec.json.decode(text, type=list[_Object])
-        columns = _placed(objects) | {
-            "id": _array([own.id for own in objects], np.int64),
-            "area": _array([own.area for own in objects], np.float64),
-            "iscrowd": _array([own.iscrowd for own in objects], np.int64),
-        }
+        table = float_table(objects, 9)
+        number, is_crowd = whole_numbers(table[:, 6]), whole_numbers(table[:, 8])
+        columns = _placed(table) | {"id": number, "area": table[:, 7], "iscrowd": is_crowd}
     except _UNUSUAL:
         return None
     if not np.diff(np.sort(columns["id"])).all():
@@ -69,15 +63,12 @@ def read_truth(data: bytes) -> tuple[dict[str, Any], bytes, Columns] | None:
 
 def read_boxes(data: bytes) -> Columns | None:
     """A list of results, with the ids and areas that `loadRes` gives them."""
-    decoder, parts = msgspec.json.Decoder(list[_Detection]), []
+    decoder = msgspec.json.Decoder(list[_Detection])
     try:
-        for piece in _pieces(data):
-            found = decoder.decode(piece)
-            scores = _array([own.score for own in found], np.float64)
-            parts.append(_placed(found) | {"score": scores})
+        table = np.concatenate([float_table(decoder.decode(piece), 7) for piece in pieces(data)])
+        columns = _placed(table) | {"score": table[:, 6].copy()}
     except _UNUSUAL:
         return None
-    columns = joined(parts)
     if not len(boxes := columns["bbox"]):
         return None
     return columns | {"id": np.arange(1, len(boxes) + 1), "area": boxes[:, 2] * boxes[:, 3]}
@@ -91,23 +82,6 @@ def taken(columns: Columns, rows: Array) -> Columns:
     return {name: values.take(rows, axis=0) for name, values in columns.items()}
 
 
-def _pieces(data: bytes) -> Iterator[bytes]:
-    """Short lists, whose records stay in cache. A cut in the wrong place makes invalid JSON."""
-    start, view = 0, memoryview(data)
-    while cut := _BETWEEN_RECORDS.search(data, start + _PIECE_BYTES):
-        yield b"".join((b"[" if start else b"", view[start : cut.start()], b"}]"))
-        start = cut.end()
-    yield (b"[" if start else b"") + data[start:]
-
-
-def _placed(records: list[Any]) -> Columns:
-    sides = chain.from_iterable([own.bbox for own in records])
-    return {
-        "image_id": _array([own.image_id for own in records], np.int64),
-        "category_id": _array([own.category_id for own in records], np.int64),
-        "bbox": np.fromiter(sides, np.float64, 4 * len(records)).reshape(-1, 4),
-    }
-
-
-def _array(values: list[Any], kind: type) -> Array:
-    return np.fromiter(values, kind, len(values))
+def _placed(table: Array) -> Columns:
+    image, category = whole_numbers(table[:, 0]), whole_numbers(table[:, 1])
+    return {"image_id": image, "category_id": category, "bbox": table[:, 2:6].copy()}
