@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
-from vernier_arrow.core.metrics import AREAS
-from vernier_arrow.core.schemas import ID, SCHEMAS
+from vernier_arrow.core.metrics import NO_CAP
+from vernier_arrow.core.schemas import AREA_BITS, ID, SCHEMAS
 from vernier_arrow.evaluation.scorer_config import config_schema
 from vernier_arrow.geometry import GEOMETRIES
+from vernier_arrow.protocols import PROTOCOLS
 
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 TEXT, COUNT = {"type": "string"}, {"type": "integer", "minimum": 0}
@@ -36,8 +37,8 @@ LINE = record(
         "metric": {"enum": ["AP", "AR"]},
         "iou_threshold": {"anyOf": [FRACTION, {"type": "null"}]},
         "iou_threshold_label": TEXT,
-        "area": {"enum": list(AREAS)},
-        "max_dets": COUNT,
+        "area": TEXT | {"description": "An area range; under LVIS also rare, common or frequent."},
+        "max_dets": COUNT | {"description": f"{NO_CAP} stands for no cap."},
         "value": STAT,
     }
 )
@@ -49,13 +50,16 @@ SETTINGS = {
     "max_dets": listing(COUNT),
     "use_cats": {"type": "boolean"},
     "iou_thresholds": listing(FRACTION) | {"description": "Only if they are not 0.05 apart."},
+    "protocol": {"enum": list(PROTOCOLS), "description": "Only if it is not coco."},
+    "area_ranges": TEXT | {"description": "NAME=LOW:HIGH,... Only if they are not COCO's."},
+    "dilation_ratio": FRACTION | {"description": "Only for boundary IoU."},
     "subset": TEXT
     | {"description": "Only if some of the truth's images or classes were left out."},
 }
 
 
 def envelope(version, properties):
-    optional = ["iou_thresholds", "subset"]
+    optional = ["iou_thresholds", "protocol", "area_ranges", "dilation_ratio", "subset"]
     fields = record({"version": {"const": version}, **SETTINGS, **properties}, optional)
     return document(f"The result of one run, version {version}", fields | {"$defs": {"line": LINE}})
 
@@ -84,7 +88,9 @@ def arrow_tables():
     """Each table's columns in order. A name in angle brackets stands for any number of them."""
 
     def column(name, kind):
-        return (f"<{name}>" if isinstance(kind, str) and kind is not ID else name), str(kind)
+        return (
+            f"<{name}>" if isinstance(kind, str) and kind not in (ID, AREA_BITS) else name
+        ), str(kind)
 
     return {table: dict(map(column, own, own.values())) for table, own in SCHEMAS.items()}
 

@@ -15,7 +15,7 @@ from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding, once_per_code
 from vernier_arrow.core.metrics import ALIASES, Metric, is_ap_or_ar, usual_name
 from vernier_arrow.core.schemas import OVERALL, axes_of
-from vernier_arrow.core.settings import Settings
+from vernier_arrow.core.settings import UNSAID, Settings
 from vernier_arrow.core.slices import WHOLE
 from vernier_arrow.core.text import listed, plain_name
 from vernier_arrow.readers.results.metric_columns import MetricColumns
@@ -32,7 +32,7 @@ _SETTINGS = Conditions._fields
 _TEXT_COLUMNS = dict.fromkeys(("run", "axis", "value", *_SETTINGS), pl.String)
 COMPARED = (*_SETTINGS, "n_images")
 _UNKNOWN = pl.lit(None, pl.String)
-_NEVER_MIXED = ("iou_type", "iou_thresholds", "use_cats")
+_NEVER_MIXED = ("iou_type", "iou_thresholds", "use_cats", *UNSAID)
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,9 @@ def _given_score(min_score: MinScore | None) -> float:
 
 def _check_same_footing(base: Result | Study, other: Result | Study, is_same_truth: bool) -> None:
     if base.settings != other.settings:
-        problem = f"the sides have different settings ({base.settings} against {other.settings})."
+        first, second = base.settings.all_options, other.settings.all_options
+        unlike = (f"{k} ({v} against {second[k]})" for k, v in first.items() if v != second[k])
+        problem = f"the sides have different settings: {' and '.join(unlike)}."
         raise InputError(Finding("different-settings", problem, "Evaluate both in the same way."))
     if not is_same_truth:
         problem = "the two sides have a different ground truth."

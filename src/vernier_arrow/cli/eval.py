@@ -29,13 +29,14 @@ _TABLES = ("slices", "per_class", "per_image", "per_detection", "curves", "inter
 @shared.reading
 @shared.accept("contradicted")
 @click.option("--table", type=click.Choice(_TABLES), help="What to emit. Default: slices.")
+@shared.option("--min-score S", "For per_image: count only scores of at least S.", type=float)
 @shared.repeatable("--save TABLE=PATH", "Write another table too, in its extension's format.")
 @shared.option("--intervals", "Short for --table intervals: bootstrap intervals.")
-@shared.repeatable("--metric NAME", "A metric for --intervals; otherwise only ap, the default.")
+@shared.repeatable("--metric NAME", "A metric for --intervals; by default, the first.")
 @resampling.options()
 @shared.output
 def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: Any) -> None:
-    """COCO AP and AR of one run, overall and by image slice."""
+    """AP and AR of one run, overall and by image slice."""
     from vernier_arrow.writers.text import summary_text
 
     output = Output(options)
@@ -49,6 +50,9 @@ def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: An
         raise UsageError("--metric olrp is not supported: there is no LRP error, only AP and AR.")
     if (intervals or sampling not in ({}, {"metric": ("ap",)})) and "intervals" not in wanted:
         raise UsageError("--metric and the bootstrap's options apply only to the intervals table.")
+    min_score = options.pop("min_score")
+    if min_score is not None and "per_image" not in wanted:
+        raise UsageError("a score threshold applies only to one table.", "Add {--table:per_image}.")
 
     evaluator = va.Evaluator(gt, **shared.evaluator_options(options))
     result = evaluator.evaluate(dt, **shared.given(options))
@@ -57,6 +61,8 @@ def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: An
     def named(name: str) -> Any:
         if name == "intervals":
             return va.intervals(result, progress=output.progress, **sampling)
+        if name == "per_image" and min_score is not None:
+            return result.per_image_at(min_score)
         return getattr(result, name)
 
     def summary(width: int | None) -> bytes:

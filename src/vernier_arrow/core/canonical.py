@@ -17,7 +17,10 @@ Images and classes are still named as the source names them, and boxes are as it
 |         | area, num_keypoints      | double, NaN if not given; no area if none is expected |
 |         | iscrowd, ignore          | bool                                                  |
 | images  | id, name, width, height  | int64 or text; text or null; doubles, NaN if unknown  |
-| classes | id, name                 | the same                                              |
+|         | neg_category_ids         | LVIS's list of classes, as written; so is the next    |
+|         | not_exhaustive_category_ids |                                                    |
+| classes | id, name                 | as for images                                         |
+|         | frequency                | LVIS's, as written                                    |
 """
 
 from collections.abc import Callable
@@ -35,6 +38,7 @@ from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import BoxFormat
 from vernier_arrow.core.text import counted
 
+ABSENT, INCOMPLETE, FREQUENCY = "neg_category_ids", "not_exhaustive_category_ids", "frequency"
 _NUMBERS = pa.large_list(pa.float64())
 MASK_FORMS = {
     "polygons": pa.large_list(_NUMBERS),

@@ -22,6 +22,10 @@ class Detections:
     shapes: Any
     row: Array | None = None  # the number of each in its file, if some were left out
 
+    def take(self, rows: Array) -> "Detections":
+        columns = {name: values[rows] for name, values in vars(self).items() if name != "row"}
+        return Detections(**columns, row=rows if self.row is None else self.row[rows])
+
 
 @dataclass(frozen=True)
 class DetectionShapes:

@@ -17,7 +17,11 @@ AREA_RANGES = {
 AREAS = tuple(AREA_RANGES)
 SizeRange = tuple[str, float, float]  # a name, and the least and greatest area in square pixels
 COCO_SIZES: tuple[SizeRange, ...] = tuple((name, *AREA_RANGES[name]) for name in AREAS[1:])
+FREQUENCIES = ("rare", "common", "frequent")  # LVIS's groups of classes
 RECALL_POINTS = np.linspace(0.0, 1.0, 101)
+RecallPoints = tuple[float, ...]  # evenly spaced from 0 to 1
+COCO_POINTS: RecallPoints = tuple(RECALL_POINTS.tolist())
+NO_CAP = 2**31 - 1  # more than any input may hold
 COCO_THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10).tolist())
 COCO_RANGE = "0.50:0.95"
 COCO_CAPS = (1, 10, 100)
@@ -29,7 +33,7 @@ ALIASES = (
 )
 
 _ALIAS_OF = {plain_name(alias): alias for alias in ALIASES}
-_CANONICAL = re.compile(r"(AP|AR)_([\d.:]+)_([a-z]+)_(\d+)")
+_CANONICAL = re.compile(r"(AP|AR)_([\d.:]+)_([a-z][a-z\d_]*)_(\d+|all)")
 # `ARm` is the recall of medium objects, but `arm` and `ARM` are a word.
 _AP_OR_AR = re.compile(r"(?:.*[_/ ])?(?!(?-i:[Aa]rm|ARM)$)m?a[pr](?:[\d_@:(\[ ].*|[sml])?", re.I)
 _COUNT = re.compile(r"(n|num)_.*|.*_count|count|support|tp|fp|fn", re.IGNORECASE)
@@ -59,6 +63,10 @@ def threshold_label(threshold: float) -> str:
     return short if abs(float(short) - threshold) < 1e-9 else f"{threshold:.6f}".rstrip("0")
 
 
+def cap_label(cap: int) -> str:
+    return "all" if cap == NO_CAP else str(cap)
+
+
 def span_label(thresholds: Sequence[float]) -> str:
     """`FIRST:LAST`. `0.50:0.95` is kept for COCO's ten: others between those ends add a count."""
     label = f"{threshold_label(thresholds[0])}:{threshold_label(thresholds[-1])}"
@@ -85,7 +93,7 @@ def rounded(thresholds: Iterable[float]) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Metric:
-    """One line of the COCO summary."""
+    """One line of a summary. `area` names an area range or, over all areas, a frequency."""
 
     kind: str
     iou_label: str
@@ -95,7 +103,18 @@ class Metric:
     @classmethod
     def parse(cls, canonical: str) -> "Metric | None":
         parts = _CANONICAL.fullmatch(canonical)
-        return cls(parts[1], parts[2], parts[3], int(parts[4])) if parts else None
+        if parts is None:
+            return None
+        return cls(parts[1], parts[2], parts[3], NO_CAP if parts[4] == "all" else int(parts[4]))
+
+    @property
+    def frequency(self) -> int | None:
+        """Which of FREQUENCIES the classes that it averages have; None for every class."""
+        return FREQUENCIES.index(self.area) if self.area in FREQUENCIES else None
+
+    @property
+    def area_range(self) -> str:
+        return "all" if self.area in FREQUENCIES else self.area
 
     @property
     def threshold(self) -> float | None:
@@ -104,18 +123,22 @@ class Metric:
 
     @property
     def canonical(self) -> str:
-        return f"{self.kind}_{self.iou_label}_{self.area}_{self.max_dets}"
+        return f"{self.kind}_{self.iou_label}_{self.area}_{cap_label(self.max_dets)}"
 
     @property
     def alias(self) -> str | None:
-        """The short name that vernier's aggregate contract grants, if any."""
+        """The short name, if any. For COCO's lines, that of vernier's aggregate contract."""
         if (self.kind, self.area) == ("AP", "all"):
             return {COCO_RANGE: "ap", "0.50": "ap50", "0.75": "ap75"}.get(self.iou_label)
-        if self.iou_label != COCO_RANGE or self.kind not in ("AP", "AR"):
+        if self.kind not in ("AP", "AR"):
             return None
-        if self.area in AREAS[1:]:
+        if self.max_dets == NO_CAP and self.iou_label in ("0.50", "0.75"):
+            return f"{self.kind.lower()}{self.iou_label[2:]}_{self.area}".removesuffix("_all")
+        if self.iou_label != COCO_RANGE:
+            return None
+        if self.area != "all":
             return f"{self.kind.lower()}_{self.area}"
-        return f"ar_{self.max_dets}" if self.area == "all" and self.max_dets in COCO_CAPS else None
+        return f"ar_{self.max_dets}" if self.max_dets in COCO_CAPS else None
 
     @property
     def name(self) -> str:

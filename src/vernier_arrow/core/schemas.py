@@ -20,7 +20,10 @@ _TEXT_OPTIONS = ("iou_type", "protocol", "area_ranges")
 ID = "int64 or string, as the truth's ids are"
 AXES = "a string column for each axis"
 FLOATS = "a double column for each metric"
-LANES = "uint64 columns found_0, excused_0, found_1, ...: a pair for every 16 thresholds"
+AREA_BITS = "uint8, or uint64 for more than 8 area ranges"
+LANES = "uint64 columns found_0, excused_0, found_1, ...: a pair per 16 thresholds and 4 ranges"
+CHECKED = "under LVIS, the class indices in list columns absent and incomplete"
+FREQUENCY = "under LVIS, an int8 column frequency: 0 rare, 1 common, 2 frequent, -1 unknown"
 SHAPE = "list columns for what the IoU type needs: bbox, mask, keypoints, sigmas"
 DETECTED = "a double column for each of x, y, width and height, or a list column mask or keypoints"
 ROWS = "as they apply: a string column for each axis, then category_id, category and n_runs"
@@ -33,6 +36,8 @@ _VARIABLE = {
     FLOATS: pa.float64(),
     LANES: pa.uint64(),
     SHAPE: None,
+    CHECKED: None,
+    FREQUENCY: pa.int8(),
 }
 
 _TEXT, _COUNT, _INDEX, _REAL, _FLAG = pa.string(), pa.uint64(), pa.int32(), pa.float64(), pa.bool_()
@@ -174,9 +179,16 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "height": _REAL,
         "evaluated": _FLAG,
         "position": _INDEX,
+        "checked": CHECKED,
     },
     "study.image_axes": {"image_index": _INDEX, "axes": AXES},
-    "study.classes": {"class_index": _INDEX, **_CLASS, "evaluated": _FLAG, "shape": SHAPE},
+    "study.classes": {
+        "class_index": _INDEX,
+        **_CLASS,
+        "evaluated": _FLAG,
+        "shape": SHAPE,
+        "rarity": FREQUENCY,
+    },
     "study.objects": {
         "object_index": _INDEX,
         "object_id": ID,
@@ -195,7 +207,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "class_index": _INDEX,
         "score": _REAL,
         "rank": _INDEX,
-        "areas": pa.uint8(),
+        "areas": AREA_BITS,
         "object_index": _INDEX,
         "iou": _REAL,
         "lanes": LANES,
@@ -211,7 +223,7 @@ def make_table(kind: str, columns: Mapping[str, Any], **metadata: str | None) ->
             for part, values in columns.get(name, {}).items():
                 arrays[part] = _column(values, _VARIABLE[declared])
         else:
-            arrays[name] = _column(columns[name], None if declared is ID else declared)
+            arrays[name] = _column(columns[name], None if isinstance(declared, str) else declared)
     stamped = {"schema_version": "1", "table": kind, **metadata}
     return pa.table(
         arrays, metadata={f"vernier.{k}": v for k, v in stamped.items() if v is not None}

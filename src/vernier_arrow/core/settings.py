@@ -8,8 +8,10 @@ from typing import Any
 from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.metrics import (
     AREA_RANGES,
+    COCO_POINTS,
     COCO_SIZES,
     Metric,
+    RecallPoints,
     SizeRange,
     ranges_text,
     rounded,
@@ -18,7 +20,7 @@ from vernier_arrow.core.text import as_list, listed
 
 DEFAULT_PROTOCOL = "coco"
 # Options with these values are left unsaid, so results from before they existed are still alike.
-UNSAID = {
+UNSAID: dict[str, Any] = {
     "protocol": DEFAULT_PROTOCOL,
     "area_ranges": ranges_text(COCO_SIZES),
     "dilation_ratio": None,
@@ -36,6 +38,9 @@ class Settings:
     protocol: str = DEFAULT_PROTOCOL
     area_ranges: tuple[SizeRange, ...] = COCO_SIZES  # besides "all"
     dilation_ratio: float | None = None  # a number whenever the geometry takes one
+    # What follows from the protocol. Without recall points, AP is the whole area under the curve.
+    recall_points: RecallPoints | None = field(default=COCO_POINTS, compare=False, repr=False)
+    extra_pixel: bool = field(default=False, compare=False, repr=False)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -47,6 +52,11 @@ class Settings:
         """With those that are left unsaid."""
         values = {name: getattr(self, name) for name in OPTIONS}
         return values | {"area_ranges": ranges_text(self.area_ranges)}
+
+    @property
+    def title(self) -> str:
+        """The IoU type and, unless it is the default, the protocol."""
+        return self.iou_type + ("" if self.protocol == DEFAULT_PROTOCOL else f", {self.protocol}")
 
     @cached_property
     def areas(self) -> tuple[str, ...]:
@@ -64,6 +74,9 @@ class Settings:
     @cached_property
     def _rounded_thresholds(self) -> tuple[float, ...]:
         return rounded(self.iou_thresholds)
+
+    def area_of(self, metric: Metric) -> int:
+        return self.areas.index(metric.area_range)
 
     def threshold_rows(self, metric: Metric) -> slice:
         """Which thresholds a metric averages: all, one, or none if its own was not evaluated."""

@@ -130,7 +130,7 @@ def _closest(pairs: Pairs) -> Pairs:
 def _fixed_aps(run: Judged, errors: _Errors, cells: Cells) -> list[Array]:
     """The AP of each slice and class: as it is, then with each kind of error fixed in turn."""
     cell, n_objects = cells.of_detections(run), cells.count(cells.of_objects(run.wanted))
-    order = stable_order(cell)
+    order, points = stable_order(cell), run.truth.settings.recall_points
 
     def fixing(error: int) -> Array:
         is_fixed = errors.kind.take(errors.claimant) == error
@@ -140,11 +140,13 @@ def _fixed_aps(run: Judged, errors: _Errors, cells: Cells) -> list[Array]:
         kept = order[(is_true | (errors.kind != error)).take(order)]
         if error == CLASS and is_fixed.any():
             kept = _ranked(run, kept, moved)
-        return average_precisions(moved.take(kept), is_true.take(kept), n_objects)
+        return average_precisions(moved.take(kept), is_true.take(kept), n_objects, points)
 
     n_left = n_objects - cells.count(cells.of_objects(errors.missed))
     ranked = cell.take(order), run.is_true.take(order)
-    base, without_missed = (average_precisions(*ranked, size) for size in (n_objects, n_left))
+    base, without_missed = (
+        average_precisions(*ranked, size, points) for size in (n_objects, n_left)
+    )
     # A class that has no object left stays in the mean, and gains nothing.
     without_missed = np.where(n_left > 0, without_missed, base)
     return [base, *in_parallel(fixing, range(MISSED), len(cell)), without_missed]

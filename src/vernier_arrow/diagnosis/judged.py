@@ -48,7 +48,7 @@ class Judged:
     @cached_property
     def wanted(self) -> Array:
         """The objects that have to be found."""
-        return np.flatnonzero(self.truth.objects.counted & 1)
+        return np.flatnonzero(self.truth.objects.wanted(0))
 
     @cached_property
     def partners(self) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Prepare a ground truth once; evaluate any number of runs against it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from vernier_arrow.core.canonical import Dataset
@@ -25,11 +25,14 @@ from vernier_arrow.core.inputs import (
     Subset,
     TableSource,
 )
+from vernier_arrow.core.settings import Settings
 from vernier_arrow.core.slices import make_partitions
 from vernier_arrow.core.text import counted
 from vernier_arrow.evaluation.result import Result
+from vernier_arrow.geometry import GEOMETRIES
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.kernel.threads import using_threads
+from vernier_arrow.protocols import PROTOCOLS
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.protocols.settings import make_settings
 from vernier_arrow.readers.checks.runs import run_findings
@@ -42,13 +45,14 @@ from vernier_arrow.readers.truth import read_truth
 
 
 class Evaluator:
-    """COCO evaluation against one ground truth.
+    """Evaluation against one ground truth.
 
     Args:
         gt: A COCO file, dict or object, a YOLO or VOC data set, or any table or frame.
         iou_type: Boxes, masks, keypoints, the boundaries of masks, or oriented boxes.
-        iou_thresholds: By default COCO's ten, from 0.5 to 0.95.
-        max_dets: Caps on detections per image and class. AP is reported at the largest.
+        iou_thresholds: By default COCO's ten, from 0.5 to 0.95; under VOC, 0.5.
+        max_dets: Caps on detections per image and class. AP is reported at the largest. Under
+            "lvis" there is one, per image, and under "lvis-fixed" one per class.
         use_cats: False matches regardless of class.
         protocol: The benchmark whose rules apply. By default "lvis" for a truth with LVIS's
             fields, else "coco". It sets the default thresholds and caps.
@@ -85,14 +89,26 @@ class Evaluator:
         crowds: Crowds | None = None,
         threads: int | None = None,
     ) -> None:
-        self.settings = make_settings(
-            iou_type, iou_thresholds, max_dets, use_cats, protocol, area_ranges, dilation_ratio
+        thresholds, caps = (
+            list(own) if isinstance(own, Iterator) else own for own in (iou_thresholds, max_dets)
         )
+
+        def settings_for(name: str | None) -> Settings:
+            return make_settings(
+                iou_type, thresholds, caps, use_cats, name, area_ranges, dilation_ratio
+            )
+
+        self.settings = settings_for(protocol)
         self.threads = threads
         self.findings: list[Finding] = []
         reading = Reading(gt_box_format, gt_box_units)
         with using_threads(threads):
-            truth = read_truth(gt, self.settings, reading, sigmas, self.findings, crowds)
+            dataset = read_dataset(Request(gt, GEOMETRIES[iou_type], is_truth=True))
+            for name, rules in PROTOCOLS.items() if protocol is None else ():
+                if announcement := rules.claim(dataset):
+                    self.settings = settings_for(name)
+                    self.findings.append(announcement)
+            truth = read_truth(dataset, self.settings, reading, sigmas, self.findings, crowds)
         self.truth = truth.select(images, categories).indexed()
         warn(self.findings)
 
@@ -169,7 +185,7 @@ class Evaluator:
             counted(self.truth.classes.n_evaluated, "class"),
             counted(len(self.truth.objects.image), "object"),
         )
-        return f"<Evaluator {self.settings.iou_type}: {', '.join(sizes)}>"
+        return f"<Evaluator {self.settings.title}: {', '.join(sizes)}>"
 
 
 def match_run(
@@ -191,5 +207,7 @@ def match_run(
     )
     del dataset  # matching needs the memory
     matches = truth.match(detections)
-    findings += (replace(f, source=name) for f in run_findings(detections, len(matches.row), truth))
+    # A cap of another scope has been applied and reported. What else is left out is not judged.
+    n_within_cap = len(detections.image if truth.protocol.cap_scope else matches.row)
+    findings += (replace(f, source=name) for f in run_findings(detections, n_within_cap, truth))
     return matches, DetectionShapes(detections.shapes, detections.image, detections.row)

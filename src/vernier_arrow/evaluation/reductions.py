@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, blocks
 from vernier_arrow.core.arrow import from_numpy, id_array
-from vernier_arrow.core.metrics import AREAS, RECALL_POINTS, rounded
+from vernier_arrow.core.metrics import COCO_POINTS, rounded
 from vernier_arrow.core.slices import Partition
 from vernier_arrow.kernel.curves import area_curves
 from vernier_arrow.kernel.lanes import PER_WORD, REFERENCE_IOU, Lanes
@@ -111,7 +111,7 @@ def per_image_columns(
     def count(image: Array) -> Array:
         return np.bincount(image, minlength=objects.n_images)
 
-    n_objects = count(objects.image[(objects.counted & 1).view(bool)])
+    n_objects = count(objects.image[objects.wanted(0)])
     found = count(image[outcome == TRUE_POSITIVE])
     return {
         "image_id": truth.images.id_array.slice(0, objects.n_images),
@@ -152,11 +152,12 @@ def curve_columns(matches: Matches, truth: PreparedTruth) -> Columns:
     """The labels have a chunk for each class and area range. Equal chunks share their memory."""
     settings, tally = truth.settings, matches.tally
     thresholds = np.array(settings.iou_thresholds)
-    n_points = len(thresholds) * len(RECALL_POINTS)
+    points = settings.recall_points or COCO_POINTS
+    n_points = len(thresholds) * len(points)
     classes = class_columns(truth, np.arange(truth.objects.n_groups))
     grid = {
-        "iou_threshold": from_numpy(np.repeat(thresholds, len(RECALL_POINTS))),
-        "recall": from_numpy(np.tile(RECALL_POINTS, len(thresholds))),
+        "iou_threshold": from_numpy(np.repeat(thresholds, len(points))),
+        "recall": from_numpy(np.tile(points, len(thresholds))),
     }
 
     @cache
@@ -166,10 +167,12 @@ def curve_columns(matches: Matches, truth: PreparedTruth) -> Columns:
     types = {name: values.type for name, values in classes.items()} | {"area": pa.string()}
     types |= dict.fromkeys((*grid, "precision", "score"), pa.float64())
     chunks: dict[str, list[pa.Array]] = {name: [] for name in types}
-    for area in sorted({AREAS.index(metric.area) for metric in settings.metrics}):
+    for area in sorted(set(map(settings.area_of, settings.metrics))):
         n_objects = truth.objects.counts(area)
-        curves = area_curves(tally, n_objects, area, len(thresholds), settings.max_dets[-1:])
-        of_area_range = grid | {"area": pa.repeat(AREAS[area], n_points)}
+        curves = area_curves(
+            tally, n_objects, area, len(thresholds), settings.max_dets[-1:], points
+        )
+        of_area_range = grid | {"area": pa.repeat(settings.areas[area], n_points)}
         for group in curves.groups.tolist():
             for name, values in (of_class(group) | of_area_range).items():
                 chunks[name].append(values)

@@ -128,7 +128,7 @@ class Result:
         label = "" if self.label is None else f" {self.label!r}"
         shown = "undefined" if value is None else f"{value:.4f}"
         images = counted(self.truth.images.n_evaluated, "image")
-        return f"<Result{label} {self.settings.iou_type}: {name} {shown} on {images}>"
+        return f"<Result{label} {self.settings.title}: {name} {shown} on {images}>"
 
     def _repr_html_(self) -> str:
         return html_table(display(self.slices))

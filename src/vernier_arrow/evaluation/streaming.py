@@ -33,6 +33,7 @@ from vernier_arrow.evaluation.batches import (
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.geometry import GEOMETRIES
+from vernier_arrow.protocols import PROTOCOLS
 from vernier_arrow.protocols.settings import make_settings
 from vernier_arrow.readers.class_map import read_class_map
 from vernier_arrow.readers.tabular.records import Records
@@ -84,6 +85,11 @@ class StreamingEvaluator:
         self.settings = make_settings(
             iou_type, iou_thresholds, max_dets, use_cats, protocol, area_ranges, dilation_ratio
         )
+        if PROTOCOLS[self.settings.protocol].is_federated:
+            raise UsageError(
+                f"{protocol} needs the classes that were checked on each image; batches lack them.",
+                "Collect the predictions, and give them to an Evaluator of the annotation file.",
+            )
         self.class_names = _names_by_label(class_names)
         self.sigmas = None if sigmas is None else copied(sigmas, "sigmas").tolist()
         if sigmas is not None and not GEOMETRIES[iou_type].is_pose:

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, offsets_of, reduce_lists, stable_order
 from vernier_arrow.core.arrow import column, flat_values, from_numpy
+from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.truth import Truth
 from vernier_arrow.geometry.base import Geometry, Instances, Shapes
 from vernier_arrow.kernel.objects import Objects
@@ -32,7 +33,14 @@ class Box(Geometry):
         return found.boxes, area, found.boxes
 
     def overlap(self, truth: Truth, objects: Objects) -> Overlap:
-        return BoxOverlap(objects, truth.annotations.shapes["bbox"])
+        extra_pixel = truth.settings.extra_pixel
+        if extra_pixel and truth.in_fractions:
+            raise InputError(
+                f"{truth.settings.protocol} adds a pixel to each box, and the truth's boxes are "
+                "fractions of the image.",
+                "Give the images' sizes and {--gt-box-units:fractions}, or use {--protocol:coco}.",
+            )
+        return BoxOverlap(objects, truth.annotations.shapes["bbox"], extra_pixel)
 
     def restored(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Shapes:
         return {"bbox": flat_values(table["bbox"])[0].reshape(-1, 4)}
@@ -98,9 +106,12 @@ class BoxOverlap:
     """Each cell's objects, filed by the vertical strip that holds their centre.
 
     A high IoU needs nearby centres, so a detection visits only a few strips of a crowded cell.
+    With `extra_pixel`, corners name pixels and both belong to the box, as in Pascal VOC.
     """
 
-    def __init__(self, objects: Objects, boxes: Array) -> None:
+    def __init__(self, objects: Objects, boxes: Array, extra_pixel: bool = False) -> None:
+        self._extra_pixel = extra_pixel
+        boxes = self._covered(boxes)
         self._objects, self._boxes = objects, boxes
         offsets = objects.cell_offsets
         self._left = reduce_lists(np.minimum, boxes[:, 0], offsets, 0)
@@ -115,6 +126,9 @@ class BoxOverlap:
         sizes = np.bincount(strip, minlength=len(width) * _STRIPS)
         self._strip_offsets = offsets_of(sizes).astype(np.int32)
 
+    def _covered(self, boxes: Array) -> Array:
+        return boxes + np.array([0, 0, 1, 1]) if self._extra_pixel else boxes
+
     def _strips(self, cell: Array, *positions: Array) -> list[Array]:
         cell = cell.astype(np.int64, copy=False)
         left, scale, first = self._left.take(cell), self._scale.take(cell), cell * _STRIPS
@@ -123,7 +137,7 @@ class BoxOverlap:
     def candidates(self, shapes: Array, rows: Array, cell: Array, floor: float) -> Candidates:
         if floor < 1e-6:
             return whole_cells(self._objects, cell)
-        left, top, width, height = shapes.take(rows, axis=0).T.copy()
+        left, top, width, height = self._covered(shapes.take(rows, axis=0)).T.copy()
         # IoU >= t needs a shared side of t times the longer of the two, which bounds how far apart
         # the centres are. The small terms cover rounding.
         leeway = (1 - floor) * max(1, 0.5 / floor) + 1e-6
@@ -137,4 +151,6 @@ class BoxOverlap:
 
     def measure(self, shapes: Array, rows: Array, objects: Array, floor: float) -> Array:
         crowd = self._objects.crowd.take(objects)
-        return box_iou(shapes.take(rows, axis=0), self._boxes.take(objects, axis=0), crowd)
+        return box_iou(
+            self._covered(shapes.take(rows, axis=0)), self._boxes.take(objects, axis=0), crowd
+        )

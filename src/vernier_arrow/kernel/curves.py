@@ -1,13 +1,12 @@
 """Interpolated precision and recall from a tally, with pycocotools' arithmetic."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
-from vernier_arrow.core.arrays import Array, count_before, offsets_of
-from vernier_arrow.core.metrics import RECALL_POINTS
-from vernier_arrow.kernel.lanes import of_area, unpack
+from vernier_arrow.core.arrays import Array, count_before, offsets_of, reduce_lists
+from vernier_arrow.core.metrics import COCO_POINTS, RecallPoints
+from vernier_arrow.kernel.lanes import in_area, of_area, unpack
 from vernier_arrow.kernel.matches import Tally
 
 EPSILON = np.spacing(1)
@@ -31,9 +30,10 @@ class Events:
 
 def area_events(tally: Tally, area: int, n_thresholds: int) -> Events:
     outcomes = tally.outcomes
-    in_range = (tally.areas & np.uint8(1 << area)) != 0
+    in_range = in_area(tally.areas, area)
     inside = in_range.take(outcomes.position)
-    found, ignored = of_area(outcomes.found, area), of_area(outcomes.ignored, area) * inside
+    found = of_area(outcomes.found, area, outcomes.n_blocks)
+    ignored = of_area(outcomes.ignored, area, outcomes.n_blocks) * inside
     rows = np.flatnonzero((found | ignored).any(axis=0))
     position = outcomes.position.take(rows)
     is_found = unpack(found.take(rows, axis=1), n_thresholds)
@@ -54,12 +54,17 @@ class Curves:
     envelope: Array  # the interpolated precision at each true positive, curve by curve
     first: Array  # (thresholds, k) into the envelope
     n_found: Array  # (thresholds, k)
-    finds_before: Array  # (101, k)
+    finds_before: Array  # (points, k)
     found: Array  # the event of each true positive, in the flattened (thresholds, m)
     position: Array  # (m,) the tally's row of each event
+    areas: Array | None  # (thresholds, k): under each whole curve, if that is what AP is
+
+    def terms(self, among: slice = slice(None)) -> Array:
+        """(thresholds, any, groups): the values whose mean is AP."""
+        return self.precision(among) if self.areas is None else self.areas[:, None, among]
 
     def precision(self, among: slice = slice(None)) -> Array:
-        """(thresholds, 101, groups) at the recall points; zero at one that is never reached."""
+        """(thresholds, points, groups) at the recall points; zero at one that is never reached."""
         wanted = np.ascontiguousarray(self.finds_before[:, among])
         values: Array = self.envelope.take(wanted + self.first[:, None, among], mode="clip")
         values *= wanted < self.n_found[:, None, among]
@@ -79,9 +84,17 @@ class Curves:
 
 
 def area_curves(
-    tally: Tally, n_objects: Array, area: int, n_thresholds: int, caps: tuple[int, ...]
+    tally: Tally,
+    n_objects: Array,
+    area: int,
+    n_thresholds: int,
+    caps: tuple[int, ...],
+    points: RecallPoints | None = COCO_POINTS,
 ) -> Curves:
-    """`n_objects` counts, for each group, the objects to be found in this area range."""
+    """`n_objects` counts, for each group, the objects to be found in this area range.
+
+    Without `points`, AP is the whole area under a curve, and the curves are read at COCO's.
+    """
     events = area_events(tally, area, n_thresholds)
     groups = np.flatnonzero(n_objects)
     found = np.flatnonzero(events.found)
@@ -99,24 +112,34 @@ def area_curves(
         within = np.flatnonzero(events.found & (events.rank < cap))
         n_within = np.diff(np.searchsorted(within, events.curve_offsets))
         recall[cap] = by_curve(n_within) / n_objects[groups]
-    first, wanted = by_curve(offsets[:-1]), _finds_before(n_objects[groups])
+    first, wanted = by_curve(offsets[:-1]), _finds_before(n_objects[groups], points or COCO_POINTS)
+    areas = None if points else by_curve(_sums(envelope, offsets)) / n_objects[groups]
     return Curves(
-        groups, recall, envelope, first, by_curve(n_found), wanted, found, events.position
+        groups, recall, envelope, first, by_curve(n_found), wanted, found, events.position, areas
     )
 
 
-def average_precisions(group: Array, is_found: Array, n_objects: Array) -> Array:
+def average_precisions(
+    group: Array, is_found: Array, n_objects: Array, points: RecallPoints | None
+) -> Array:
     """Each group's AP, or NaN without objects. Rows are by group, then by falling score."""
     found, groups = np.flatnonzero(is_found), np.flatnonzero(n_objects)
     group_offsets = np.searchsorted(group, np.arange(len(n_objects) + 1, dtype=group.dtype))
     offsets = np.searchsorted(found, group_offsets)
     n_found = np.diff(offsets)
     envelope = _envelope(found + 1 - np.repeat(group_offsets[:-1], n_found), offsets)
-    wanted = _finds_before(n_objects[groups])
-    precision = envelope.take(wanted + offsets[groups], mode="clip") * (wanted < n_found[groups])
     means = np.full(len(n_objects), np.nan)
+    if points is None:
+        means[groups] = _sums(envelope, offsets)[groups] / n_objects[groups]
+        return means
+    wanted = _finds_before(n_objects[groups], points)
+    precision = envelope.take(wanted + offsets[groups], mode="clip") * (wanted < n_found[groups])
     means[groups] = precision.mean(axis=0)
     return means
+
+
+def _sums(envelope: Array, offsets: Array) -> Array:
+    return reduce_lists(np.add, envelope, offsets, 0.0)
 
 
 def _envelope(judged: Array, offsets: Array) -> Array:
@@ -146,21 +169,20 @@ def best_from_here_on(values: Array, lengths: Array) -> Array:
     return np.maximum.accumulate(keyed, axis=-1, out=keyed).imag[..., ::-1]
 
 
-def _finds_before(n_objects: Array) -> Array:
-    """(101, k): how many true positives precede the one that reaches each recall point."""
+def _finds_before(n_objects: Array, points: RecallPoints) -> Array:
+    """(points, k): how many true positives precede the one that reaches each recall point."""
     sizes, which = np.unique(n_objects, return_inverse=True)
-    table = np.array([_finds_before_of_size(size) for size in sizes.tolist()], np.int64)
-    return table.reshape(-1, len(RECALL_POINTS)).T.take(which, axis=1)
+    recall = np.array(points)[:, None]
+    # pycocotools compares r with tp / n, which rounds differently from r * n: so step up to it.
+    needed = np.maximum((recall * sizes).astype(np.int64) - 1, 1)
+    for _ in range(3):
+        needed += needed / sizes < recall
+    before: Array = (needed - 1).take(which, axis=1)
+    return before
 
 
-@lru_cache(maxsize=4096)
-def _finds_before_of_size(n_objects: int) -> Array:
-    # Not ceil(r * n): that rounds differently from pycocotools' comparison of r with tp / n.
-    return np.searchsorted(np.arange(1, n_objects + 1) / n_objects, RECALL_POINTS)
-
-
-def points_reached(recall: Array) -> Array:
-    """How many of the 101 recall points are at or below each recall."""
-    nearest: Array = (recall * 100 + 0.5).astype(np.int64)
-    nearest += RECALL_POINTS.take(nearest) <= recall
+def points_reached(recall: Array, points: RecallPoints) -> Array:
+    """How many of the recall points are at or below each recall."""
+    nearest: Array = (recall * (len(points) - 1) + 0.5).astype(np.int64)
+    nearest += np.array(points).take(nearest) <= recall
     return nearest

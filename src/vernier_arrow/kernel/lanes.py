@@ -1,7 +1,8 @@
 """Lanes: one bit for each (area range, IoU threshold), so that one pass matches them all.
 
-A 64-bit word holds sixteen thresholds for each of the four area ranges: bit `16 * area + t`.
-More thresholds take more words. Stored match tables use the same layout.
+A 64-bit word holds sixteen thresholds for each of four area ranges: bit `16 * area + t`.
+More thresholds take more words, and each further four ranges another such *block* of words.
+Stored match tables use the same layout.
 """
 
 from collections.abc import Sequence
@@ -32,21 +33,28 @@ def area_bits(area: Array, ranges: Ranges = COCO_RANGES) -> Array:
     NaN stands for a size that is unknown in pixels: it is in the first range, "all", and in no
     other.
     """
-    assert len(ranges) <= RANGES_AT_ONCE
-    bits = np.isnan(area).view(np.uint8)
+    kind = np.uint8 if len(ranges) <= 8 else np.uint64
+    bits: Array = np.isnan(area).view(np.uint8).astype(kind, copy=False)
     for number, (low, high) in enumerate(ranges):
-        bits |= ((area >= low) & (area <= high)).view(np.uint8) * np.uint8(1 << number)
+        bits |= ((area >= low) & (area <= high)).view(np.uint8) * kind(1 << number)
     return bits
 
 
-def lanes_of_areas(bits: Array) -> Array:
-    """Every lane of the area ranges that `bits` names."""
-    return _LANES_OF_AREAS.take(bits)
+def in_area(bits: Array, area: int) -> Array:
+    is_inside: Array = (bits & bits.dtype.type(1 << area)) != 0
+    return is_inside
 
 
-def of_area(words: Array, area: int) -> Array:
+def lanes_of_areas(bits: Array, block: int = 0) -> Array:
+    """Every lane, in the words of one block, of the area ranges that `bits` names."""
+    return _LANES_OF_AREAS.take((bits >> RANGES_AT_ONCE * block & 15).astype(np.uint8, copy=False))
+
+
+def of_area(words: Array, area: int, n_blocks: int = 1) -> Array:
     """The sixteen threshold bits of one area range, from (words, n) uint64."""
-    return (words >> np.uint64(PER_WORD * area)).astype(np.uint16)
+    (block, place), size = divmod(area, RANGES_AT_ONCE), len(words) // n_blocks
+    own = words[block * size : (block + 1) * size]
+    return (own >> np.uint64(PER_WORD * place)).astype(np.uint16)
 
 
 def unpack(bits: Array, n_thresholds: int) -> Array:
@@ -61,6 +69,7 @@ def unpack(bits: Array, n_thresholds: int) -> Array:
 @dataclass(frozen=True)
 class Lanes:
     requested: tuple[float, ...]
+    n_areas: int = RANGES_AT_ONCE
 
     @cached_property
     def thresholds(self) -> tuple[float, ...]:
@@ -74,7 +83,12 @@ class Lanes:
 
     @property
     def n_words(self) -> int:
+        """In each block."""
         return -(-len(self.thresholds) // PER_WORD)
+
+    @property
+    def n_blocks(self) -> int:
+        return -(-self.n_areas // RANGES_AT_ONCE)
 
     @cached_property
     def reference(self) -> tuple[int, np.uint64]:

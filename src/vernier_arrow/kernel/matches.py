@@ -9,7 +9,7 @@ import numpy as np
 from vernier_arrow.core.arrays import Array, offsets_of, owners, stable_order
 from vernier_arrow.core.detections import Detections
 from vernier_arrow.core.settings import Settings
-from vernier_arrow.kernel.lanes import COCO_RANGES, Lanes, Ranges, area_bits
+from vernier_arrow.kernel.lanes import Lanes, Ranges, area_bits
 from vernier_arrow.kernel.matching import Outcomes, match_pairs
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Overlap, Pairs, find_pairs
@@ -31,7 +31,7 @@ class Tally:
         rows = slice(*np.searchsorted(own.position, offsets[[0, -1]]))
         lanes = own.found[:, rows], own.ignored[:, rows]
         outcomes = Outcomes(
-            own.position[rows] - offsets[0], *lanes, own.object[rows], own.iou[rows]
+            own.position[rows] - offsets[0], *lanes, own.object[rows], own.iou[rows], own.n_blocks
         )
         areas = self.areas[offsets[0] : offsets[-1]]
         return Tally(offsets - offsets[0], areas, outcomes, self.outcome_rank[rows])
@@ -88,16 +88,19 @@ def match_detections(
     objects: Objects,
     overlap: Overlap,
     settings: Settings,
-    ranges: Ranges = COCO_RANGES,
+    ranges: Ranges | None = None,
+    best_only: bool = False,
 ) -> Matches:
-    """`ranges` are the area ranges, four at most, that `objects.counted` refers to."""
-    lanes, image, category = Lanes(settings.iou_thresholds), detections.image, detections.category
+    """`ranges` are those of `objects.counted`, if not the settings'. `best_only` is VOC's rule."""
+    bounds, image, category = ranges or settings.area_bounds, detections.image, detections.category
+    lanes = Lanes(settings.iou_thresholds, len(bounds))
     group = category if settings.use_cats else np.zeros_like(category)
-    pairs, ranking = side_by_side(
-        lambda: find_pairs(overlap, detections.shapes, objects.cells_of(image, group), lanes.floor),
+    # The second runs in this thread, where a geometry may use threads of its own.
+    ranking, pairs = side_by_side(
         lambda: rank_detections(
             image, category, group, detections.score, objects.n_groups, settings.max_dets[-1]
         ),
+        lambda: find_pairs(overlap, detections.shapes, objects.cells_of(image, group), lanes.floor),
         size=len(image),
     )
 
@@ -107,11 +110,11 @@ def match_detections(
         ranked = Pairs(position.take(pairs.detection), pairs.object, pairs.iou)
         if len(ranking.row) < len(image):
             ranked = ranked.take(np.flatnonzero(ranked.detection >= 0))
-        return match_pairs(ranked, objects, lanes)
+        return match_pairs(ranked, objects, lanes, best_only)
 
     def reorder() -> list[Array]:
         classes = ranking.group if settings.use_cats else category.take(ranking.row)
-        areas = area_bits(detections.area, ranges).take(ranking.row)
+        areas = area_bits(detections.area, bounds).take(ranking.row)
         return [areas, classes, detections.score.take(ranking.row)]
 
     columns, outcomes = side_by_side(reorder, match, size=len(image))

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from vernier_arrow.core.arrays import Array, run_starts
+from vernier_arrow.kernel.lanes import in_area
 
 _LARGEST_LOOKUP = 1 << 25
 
@@ -24,10 +25,23 @@ class Objects:
     crowd: Array
     counted: Array  # area bits of the ranges where it must be found; 0 if always ignored
     uncredited: Array | None = None  # True where a match uses the object up, yet counts as none
+    frequency: Array | None = None  # of each group, if metrics are given by frequency
+
+    def wanted(self, area: int, frequency: int | None = None) -> Array:
+        """Whether each must be found in an area range, by a metric of one frequency or of all."""
+        is_wanted = in_area(self.counted, area)
+        if frequency is not None:
+            is_wanted &= self.has_frequency(frequency).take(self.group)
+        return is_wanted
+
+    def has_frequency(self, frequency: int) -> Array:
+        assert self.frequency is not None
+        has_it: Array = self.frequency == frequency
+        return has_it
 
     def counts(self, area: int, rows: Array | slice = slice(None)) -> Array:
         """How many of the objects at `rows` each group must find in an area range."""
-        wanted = (self.counted[rows] >> area & 1).view(bool)
+        wanted = in_area(self.counted[rows], area)
         return np.bincount(self.group[rows][wanted], minlength=self.n_groups)
 
     @cached_property

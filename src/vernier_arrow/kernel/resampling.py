@@ -12,7 +12,7 @@ from math import isqrt
 import numpy as np
 
 from vernier_arrow.core.arrays import Array, blocks, offsets_of, owners, ranges, stable_order
-from vernier_arrow.core.metrics import AREAS, RECALL_POINTS, Metric
+from vernier_arrow.core.metrics import Metric, RecallPoints
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.kernel.curves import (
     EPSILON,
@@ -82,7 +82,9 @@ def both_halves(counts: Array) -> Array:
 Measure = Callable[[Splits, Array], Array]
 
 
-def _recall(events: Events, image: Array, _: Array, metric: Metric) -> Measure:
+def _recall(
+    events: Events, image: Array, _: Array, metric: Metric, __: RecallPoints | None
+) -> Measure:
     found = np.flatnonzero(events.found & (events.rank < metric.max_dets))
     found_image = image[events.position[found % max(len(events.position), 1)]]
     offsets, n_thresholds = np.searchsorted(found, events.curve_offsets), len(events.found)
@@ -94,7 +96,9 @@ def _recall(events: Events, image: Array, _: Array, metric: Metric) -> Measure:
     return measure
 
 
-def _average_precision(events: Events, image: Array, group_offsets: Array, _: Metric) -> Measure:
+def _average_precision(
+    events: Events, image: Array, group_offsets: Array, _: Metric, points: RecallPoints | None
+) -> Measure:
     n_events, n_groups = max(len(events.position), 1), len(group_offsets) - 1
     found, corrected = np.flatnonzero(events.found), np.flatnonzero(events.correction)
     event, sign = found % n_events, events.correction.ravel()[corrected]
@@ -126,7 +130,7 @@ def _average_precision(events: Events, image: Array, group_offsets: Array, _: Me
             judged += corrections.take(n_corrected[chunks.peaks], axis=0)
             judged -= judged_before[chunks.curve]
             counts = both_halves(true_positives), both_halves(judged)
-            area = _area_under(chunks, *counts, n_objects[chunks.curve % n_groups])
+            area = _area_under(chunks, *counts, n_objects[chunks.curve % n_groups], points)
             values[chunks.curve[chunks.firsts]] = area
         return values
 
@@ -181,16 +185,23 @@ def _chunked(peaks: Array, found_offsets: Array, n_draws: int) -> Iterator[_Chun
         yield _Chunks(peaks[rows], curve, offsets_of(n_chunks)[:-1], n_chunks)
 
 
-def _area_under(chunks: _Chunks, true_positives: Array, judged: Array, n_objects: Array) -> Array:
-    """(curves, draws): COCO's mean of the interpolated precision at 101 recall points."""
+def _area_under(
+    chunks: _Chunks,
+    true_positives: Array,
+    judged: Array,
+    n_objects: Array,
+    points: RecallPoints | None,
+) -> Array:
+    """(curves, draws): the mean interpolated precision at the recall points, or at every recall."""
     judged += EPSILON
     envelope = _envelope(chunks, np.divide(true_positives, judged, out=judged))
-    reached = points_reached(np.divide(true_positives, n_objects, out=true_positives))
+    recall = np.divide(true_positives, n_objects, out=true_positives)
+    reached, whole = (points_reached(recall, points), len(points)) if points else (recall, 1)
     earlier = np.roll(reached[-1], 1, axis=0)
     earlier[chunks.firsts] = 0
     envelope[0] *= reached[0] - earlier
     envelope[1:] *= reached[1:] - reached[:-1]
-    area: Array = np.add.reduceat(envelope.sum(axis=0), chunks.firsts) / len(RECALL_POINTS)
+    area: Array = np.add.reduceat(envelope.sum(axis=0), chunks.firsts) / whole
     return area
 
 
@@ -220,14 +231,16 @@ def resample_groups(
 
     `image` is the image of each row of the tally, and `object_rows` are the objects to be found.
     """
-    area, thresholds = AREAS.index(metric.area), settings.threshold_rows(metric)
-    wanted = object_rows[(objects.counted[object_rows] >> area & 1).view(bool)]
+    area, thresholds = settings.area_of(metric), settings.threshold_rows(metric)
+    wanted = object_rows[objects.wanted(area, metric.frequency)[object_rows]]
     if not len(wanted) or not settings.iou_thresholds[thresholds]:
         return np.full((1 + 2 * sum(b.n_bits - 1 for b in batches), objects.n_groups), np.nan)
     object_image = objects.image[wanted[stable_order(objects.group[wanted])]]
-    object_offsets = offsets_of(objects.counts(area, object_rows))
+    object_offsets = offsets_of(objects.counts(area, wanted))
     events = _at_thresholds(area_events(tally, area, len(settings.iou_thresholds)), thresholds)
-    measure = _MEASURES[metric.kind](events, image.astype(np.int64), tally.group_offsets, metric)
+    measure = _MEASURES[metric.kind](
+        events, image.astype(np.int64), tally.group_offsets, metric, settings.recall_points
+    )
 
     def of(splits: Splits) -> Array:
         n_objects = splits.totals(object_image, object_offsets)

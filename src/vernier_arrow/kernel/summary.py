@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.metrics import AREAS
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.kernel.curves import area_curves
 from vernier_arrow.kernel.matches import Matches, Tally
@@ -24,8 +23,8 @@ class Summary:
 
 
 def summarise(tally: Tally, objects: Objects, settings: Settings, per_group: bool) -> Summary:
-    counts = np.array([objects.counts(area) for area in range(len(AREAS))])
-    return _summaries(tally, counts[:, None, :], settings, per_group)[0]
+    counts = np.array([objects.counts(area) for area in range(len(settings.areas))])
+    return _summaries(tally, counts[:, None, :], objects, settings, per_group)[0]
 
 
 def summarise_parts(
@@ -41,35 +40,49 @@ def summarise_parts(
     n_groups, step = objects.n_groups, max(_GROUPS_AT_ONCE // objects.n_groups, 1)
     group = part_of_image.take(objects.image).astype(np.int64) * n_groups + objects.group
     regrouped = replace(objects, group=group, n_groups=n_parts * n_groups)
-    counts = np.array([regrouped.counts(a).reshape(n_parts, -1) for a in range(len(AREAS))])
+    counts = np.array(
+        [regrouped.counts(a).reshape(n_parts, -1) for a in range(len(settings.areas))]
+    )
     summaries = []
     for start in range(0, n_parts, step):
         own = tally.of_groups(start * n_groups, (start + step) * n_groups)
-        summaries += _summaries(own, counts[:, start : start + step], settings, per_group)
+        summaries += _summaries(own, counts[:, start : start + step], objects, settings, per_group)
     return summaries
 
 
-def _summaries(tally: Tally, counts: Array, settings: Settings, per_group: bool) -> list[Summary]:
+def _summaries(
+    tally: Tally, counts: Array, objects: Objects, settings: Settings, per_group: bool
+) -> list[Summary]:
     """`counts` is (areas, parts, groups). The tally has a group for each (part, group)."""
     _, n_parts, n_groups = counts.shape
     stats = np.full((n_parts, len(settings.metrics)), np.nan)
     by_group = np.full((*stats.shape, n_groups if per_group else 0), np.nan)
 
     def fill(area: int) -> None:
-        lines = [(n, m) for n, m in enumerate(settings.metrics) if m.area == AREAS[area]]
+        lines = [(n, m) for n, m in enumerate(settings.metrics) if settings.area_of(m) == area]
         if not lines or not counts[area].any():
             return
         caps = tuple(sorted({metric.max_dets for _, metric in lines}))
-        curves = area_curves(tally, counts[area].ravel(), area, len(settings.iou_thresholds), caps)
+        curves = area_curves(
+            tally,
+            counts[area].ravel(),
+            area,
+            len(settings.iou_thresholds),
+            caps,
+            settings.recall_points,
+        )
         bounds = np.searchsorted(curves.groups, np.arange(n_parts + 1) * n_groups)
         for part in np.flatnonzero(np.diff(bounds)):
             own = slice(bounds[part], bounds[part + 1])
-            precision, groups = curves.precision(own), curves.groups[own] % n_groups
+            precision, present = curves.terms(own), curves.groups[own] % n_groups
             for line, metric in lines:
                 values = (
                     precision if metric.kind == "AP" else curves.recall[metric.max_dets][:, own]
                 )
-                values = values[settings.threshold_rows(metric)]
+                values, groups = values[settings.threshold_rows(metric)], present
+                if metric.frequency is not None:
+                    chosen = np.flatnonzero(objects.has_frequency(metric.frequency).take(groups))
+                    values, groups = values.take(chosen, axis=-1), groups.take(chosen)
                 if not values.size:
                     continue
                 # One flat mean in this axis order: a mean of class means differs in the last bit.
@@ -78,6 +91,6 @@ def _summaries(tally: Tally, counts: Array, settings: Settings, per_group: bool)
                     rows = np.ascontiguousarray(values.reshape(-1, len(groups)).T)
                     by_group[part, line, groups] = rows.mean(axis=1)
 
-    list(in_parallel(fill, range(len(AREAS)), size=len(tally.areas)))
+    list(in_parallel(fill, range(len(settings.areas)), size=len(tally.areas)))
     n_detections = np.diff(tally.group_offsets).reshape(n_parts, n_groups)
     return list(map(Summary, stats, by_group, counts[0], n_detections))

@@ -5,10 +5,14 @@ from typing import Self
 
 import numpy as np
 
+from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.detections import Detections
+from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.text import counted
 from vernier_arrow.core.truth import Truth
 from vernier_arrow.geometry import GEOMETRIES
 from vernier_arrow.geometry.base import Geometry
+from vernier_arrow.kernel.lanes import area_bits
 from vernier_arrow.kernel.matches import Matches
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Overlap
@@ -34,7 +38,8 @@ class PreparedTruth(Truth):
             image=own.image,
             group=own.category if by_class else np.zeros_like(own.category),
             crowd=own.crowd,
-            counted=self.protocol.counted(own),
+            counted=area_bits(own.area, self.settings.area_bounds) * ~(own.crowd | own.ignore),
+            frequency=None if self.federation is None else self.federation.frequency,
         )
 
     @cached_property
@@ -47,5 +52,22 @@ class PreparedTruth(Truth):
         _ = self.overlap, self.objects.cells_of(nobody, nobody), self.images.ids_as_stems
         return self
 
+    def capped(self, run: Detections, dropped: Array, findings: list[Finding]) -> Array:
+        """The rows that are `dropped` already, and those of the rest that are past the cap.
+
+        It takes the whole run, so that a subset of images or classes keeps what a slice keeps.
+        """
+        if self.protocol.cap_scope is None:
+            return dropped
+        among = run.image >= 0
+        among[dropped] = False
+        if len(cut := self.protocol.past_cap(run, among, self.settings)):
+            cap = f"{self.settings.max_dets[-1]:,} per {self.protocol.cap_scope}"
+            problem = f"the cap of {cap} cut {counted(len(cut), 'detection')}."
+            fix = "Raise {--max-dets} to count them."
+            findings.append(Finding("capped", problem, fix, {"n_cut": len(cut)}))
+        return np.append(dropped, cut).astype(np.int64)
+
     def match(self, detections: Detections) -> Matches:
-        return self.protocol.match(detections, self.objects, self.overlap, self.settings)
+        judged = self.protocol.judged(detections, self)
+        return self.protocol.match(judged, self.objects, self.overlap, self.settings)

@@ -1,6 +1,7 @@
 """Settings from a user's options."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Real
 
 from vernier_arrow.core import limits
@@ -18,7 +19,7 @@ from vernier_arrow.protocols.size_ranges import size_ranges
 def make_settings(
     iou_type: str = "bbox",
     iou_thresholds: Iterable[float] | float | None = None,
-    max_dets: Iterable[int] | int | None = None,
+    max_dets: Iterable[float] | float | None = None,
     use_cats: bool = True,
     protocol: str | None = None,
     area_ranges: AreaRanges | None = None,
@@ -40,16 +41,22 @@ def make_settings(
         raise UsageError(
             f"max_dets must be whole numbers from 1 up, such as 1,10,100; got {listed(caps)}."
         )
-    chosen = tuple(thresholds), tuple(map(int, caps))
-    return Settings(
+    settings = Settings(
         iou_type,
-        *chosen,
+        tuple(thresholds),
+        tuple(map(int, caps)),
         bool(use_cats),
-        rules.summary(geometry, *chosen),
+        (),
         name,
         COCO_SIZES if area_ranges is None else size_ranges(area_ranges),
         _dilation(dilation_ratio, geometry),
+        rules.recall_points,
+        rules.extra_pixel,
     )
+    if conflict := rules.conflict(geometry, settings):
+        fix = "Leave that out, or pass {--protocol:coco}."
+        raise UsageError(f"the protocol {name} {conflict}.", fix)
+    return replace(settings, metrics=rules.summary(geometry, settings))
 
 
 def _dilation(given: float | None, geometry: Geometry) -> float | None:

@@ -7,11 +7,11 @@ from typing import Any
 from vernier_arrow.core import limits
 from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.inputs import AreaRanges
-from vernier_arrow.core.metrics import AREA_RANGES, SizeRange
+from vernier_arrow.core.metrics import AREA_RANGES, FREQUENCIES, SizeRange
 from vernier_arrow.core.text import brief
 
 _NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
-_TAKEN = ("all", "rare", "common", "frequent")
+_TAKEN = ("all", *FREQUENCIES)
 _LARGEST = AREA_RANGES["all"][1]
 _FIX = "Give areas in square pixels, as in {--area-ranges:tiny=0:256,other=256:inf}."
 

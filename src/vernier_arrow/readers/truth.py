@@ -31,15 +31,14 @@ from vernier_arrow.readers.checks.truth import (
     refuse_case_variants,
     truth_findings,
 )
-from vernier_arrow.readers.formats import read_dataset
-from vernier_arrow.readers.formats.columns import Request
+from vernier_arrow.readers.federation import read_federation
 from vernier_arrow.readers.sigmas import read_sigmas
 
 _SMALL, _LARGE = AREA_RANGES["medium"]
 
 
 def read_truth(
-    source: object,
+    dataset: Dataset,
     settings: Settings,
     reading: Reading,
     sigmas: SigmasSource | None,
@@ -50,14 +49,20 @@ def read_truth(
     geometry = GEOMETRIES[settings.iou_type]
     if sigmas is not None and not geometry.is_pose:
         raise UsageError("sigmas apply only to keypoints.", "Add {--iou-type:keypoints}.")
-    dataset = read_dataset(Request(source, geometry, is_truth=True))
     if crowds == "objects":
         ordinary = from_numpy(np.zeros(len(dataset.objects), bool))
         dataset = replace(dataset, objects=dataset.objects.replacing(iscrowd=ordinary))
     truth = truth_of(dataset, settings, reading, sigmas, findings)
     if crowds is None:
         findings += check_crowds(dataset.objects.name, truth)
-    return truth
+    protocol = truth.protocol
+    if protocol.expects_ignored:
+        findings[:] = (each for each in findings if each.code != "ignore-flag")
+    return replace(
+        truth,
+        annotations=protocol.objects(truth.annotations),
+        federation=read_federation(dataset, truth) if protocol.is_federated else None,
+    )
 
 
 def truth_of(

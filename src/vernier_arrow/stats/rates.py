@@ -59,7 +59,7 @@ def rates_in_cells(
         return np.hstack(counts)
 
     is_kept = (matches.score >= min_score) & (outcome != IGNORED)
-    n_objects = count(objects.image, objects.group, objects.counted & 1 != 0)
+    n_objects = count(objects.image, objects.group, objects.wanted(0))
     tp = count(matches.image, group, is_kept & (outcome == TRUE_POSITIVE))
     rates = rates_of(tp, count(matches.image, group, is_kept), n_objects)
     return {name: np.where(n_objects, np.nan_to_num(own), np.nan) for name, own in rates.items()}

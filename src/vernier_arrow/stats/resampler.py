@@ -12,7 +12,7 @@ import numpy as np
 from vernier_arrow.core import limits
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import InputError, UsageError
-from vernier_arrow.core.metrics import AREAS, Metric
+from vernier_arrow.core.metrics import Metric
 from vernier_arrow.core.progress import tracked
 from vernier_arrow.core.schemas import UNASSIGNED
 from vernier_arrow.core.slices import Partition, find_axis
@@ -130,9 +130,11 @@ class Resampler:
         return self._distinct(self._unit[self.truth.objects.image], self._counted(metric))
 
     def _counted(self, metric: str) -> Array:
-        area = 0 if metric in RATES else AREAS.index(self.truth.settings.select(metric)[0].area)
-        is_counted: Array = (self.truth.objects.counted >> area & 1).view(bool)
-        return is_counted
+        objects, settings = self.truth.objects, self.truth.settings
+        if metric in RATES:
+            return objects.wanted(0)
+        (chosen,) = settings.select(metric)
+        return objects.wanted(settings.area_of(chosen), chosen.frequency)
 
     def _distinct(self, key: Array, among: Array) -> Array:
         """How many different keys some of the objects have in each cell."""

@@ -104,7 +104,7 @@ def _match_columns(run: str, matches: Matches) -> dict[str, Any]:
         "class_index": matches.category,
         "score": from_numpy(matches.score),
         "rank": matches.rank,
-        "areas": matches.tally.areas,
+        "areas": from_numpy(matches.tally.areas),
         "object_index": partner,
         "iou": iou,
         "lanes": lanes,
@@ -129,7 +129,8 @@ def _encoded(table: pa.Table) -> pa.Buffer:
 
 
 def matches_from(table: pa.Table, truth: PreparedTruth) -> Matches:
-    words = range(Lanes(truth.settings.iou_thresholds).n_words)
+    lanes = Lanes(truth.settings.iou_thresholds, len(truth.settings.areas))
+    words = range(lanes.n_blocks * lanes.n_words)
     found, ignored = (
         np.stack([column(table, f"{n}_{w}") for w in words]) for n in ("found", _IGNORED)
     )
@@ -138,7 +139,9 @@ def matches_from(table: pa.Table, truth: PreparedTruth) -> Matches:
         table[name].take(from_numpy(position)).combine_chunks() for name in _ONLY_IF_MATCHED
     )
     partner, iou = to_numpy(partner.fill_null(-1)), to_numpy(iou.fill_null(0))
-    outcomes = Outcomes(position, found[:, position], ignored[:, position], partner, iou)
+    outcomes = Outcomes(
+        position, found[:, position], ignored[:, position], partner, iou, lanes.n_blocks
+    )
     names = ("detection", "image_index", "class_index", "score", "rank", "areas")
     row, image, category, score, rank, areas = (column(table, name) for name in names)
     group = category if truth.settings.use_cats else np.zeros_like(category)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from vernier_arrow.core.arrays import owners
 from vernier_arrow.core.arrow import (
     column,
     flat_values,
@@ -15,11 +16,13 @@ from vernier_arrow.core.arrow import (
 )
 from vernier_arrow.core.schemas import make_table
 from vernier_arrow.core.settings import Settings
-from vernier_arrow.core.truth import Annotations
+from vernier_arrow.core.truth import Annotations, Federation
 from vernier_arrow.core.vocabulary import Vocabulary
 from vernier_arrow.geometry import GEOMETRIES
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.writers.documents import to_json
+
+_CHECKED = ("absent", "incomplete")
 
 
 def truth_tables(truth: PreparedTruth, **metadata: str) -> dict[str, pa.Table]:
@@ -33,6 +36,7 @@ def truth_tables(truth: PreparedTruth, **metadata: str) -> dict[str, pa.Table]:
             "height": truth.sizes[:, 1],
             "evaluated": np.arange(len(images)) < images.n_evaluated,
             "position": np.arange(len(images)) if truth.position is None else truth.position,
+            "checked": _class_lists(truth),
         },
         "classes": {
             "class_index": np.arange(len(classes)),
@@ -40,6 +44,7 @@ def truth_tables(truth: PreparedTruth, **metadata: str) -> dict[str, pa.Table]:
             "category": classes.names,
             "evaluated": np.arange(len(classes)) < classes.n_evaluated,
             "shape": {} if truth.sigmas is None else {"sigmas": rows_as_lists(truth.sigmas)},
+            "rarity": {"frequency": truth.federation.frequency} if truth.federation else {},
         },
         "objects": {
             "object_index": np.arange(len(own.ids)),
@@ -53,6 +58,25 @@ def truth_tables(truth: PreparedTruth, **metadata: str) -> dict[str, pa.Table]:
         },
     }
     return {name: make_table(f"study.{name}", each, **metadata) for name, each in columns.items()}
+
+
+def _class_lists(truth: PreparedTruth) -> dict[str, pa.Array]:
+    lists = {}
+    for name in _CHECKED if truth.federation else ():
+        image, category = getattr(truth.federation, name).T
+        offsets = np.searchsorted(image, np.arange(len(truth.images) + 1))
+        lists[name] = pa.LargeListArray.from_arrays(offsets, category.astype(np.int32))
+    return lists
+
+
+def _federation(images: pa.Table, classes: pa.Table) -> Federation | None:
+    if "frequency" not in classes.schema.names:
+        return None
+    absent, incomplete = (
+        np.column_stack([owners(np.diff(offsets)), category.astype(np.int64)])
+        for category, offsets in (flat_values(images[name]) for name in _CHECKED)
+    )
+    return Federation(absent, incomplete, column(classes, "frequency"))
 
 
 def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> PreparedTruth:
@@ -71,6 +95,7 @@ def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> PreparedTr
         Annotations(ids, image, category, area, crowd, ignore, shapes),
         sigmas,
         column(images, "position") if "position" in images.schema.names else None,
+        _federation(images, classes),
     )
 
 
@@ -93,4 +118,6 @@ def fingerprint(truth: PreparedTruth) -> str:
     arrays += truth.geometry.content(own.shapes)
     for array in arrays if truth.sigmas is None else [*arrays, truth.sigmas]:
         digest.update(np.nan_to_num(array.astype("<f8"), nan=-1.0).tobytes())
+    if truth.federation:
+        digest.update(to_json([each.tolist() for each in vars(truth.federation).values()]))
     return digest.hexdigest()

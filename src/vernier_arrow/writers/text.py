@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
-from vernier_arrow.core.settings import Settings
+from vernier_arrow.core.metrics import Metric, cap_label
+from vernier_arrow.core.settings import DEFAULT_PROTOCOL, Settings
 from vernier_arrow.core.text import printable
 from vernier_arrow.writers.display import MISSING, Column, Display, plain_display
 from vernier_arrow.writers.documents import stat_of
@@ -76,11 +77,20 @@ def summary_text(slices: pa.Table, settings: Settings, width: int | None = None)
     """pycocotools' summary, line for line, then a table of the slices if there are any."""
     overall = slices.slice(0, 1).to_pylist()[0]
     titles = {"AP": "Average Precision", "AR": "Average Recall"}
+    wide = max(len("medium"), *map(len, settings.areas))
+    by_frequency = any(metric.frequency is not None for metric in settings.metrics)
+
+    def classes(metric: Metric) -> str:
+        own = "all" if metric.frequency is None else metric.area
+        return f" | classes={own:>8}" if by_frequency else ""
+
     lines = "".join(
-        f" {titles[m.kind]:<18} ({m.kind}) @[ IoU={m.iou_label:<9} | area={m.area:>6} | "
-        f"maxDets={m.max_dets:>3} ] = {stat_of(overall, m):0.3f}\n"
+        f" {titles[m.kind]:<18} ({m.kind}) @[ IoU={m.iou_label:<9} | area={m.area_range:>{wide}} | "
+        f"maxDets={cap_label(m.max_dets):>3}{classes(m)} ] = {stat_of(overall, m):0.3f}\n"
         for m in settings.metrics
     )
+    if settings.protocol != DEFAULT_PROTOCOL:
+        lines = f"Protocol: {settings.protocol}\n{lines}"
     return lines if len(slices) == 1 else f"{lines}\n{terminal_text(plain_display(slices), width)}"
 
 

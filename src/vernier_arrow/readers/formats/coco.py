@@ -1,8 +1,10 @@
 """A COCO document: lists of images, categories and annotations."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from vernier_arrow.core.canonical import Dataset
+from vernier_arrow.core.canonical import ABSENT, FREQUENCY, INCOMPLETE, Dataset, Rows
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.readers.formats.columns import Request, listed_images, listing, object_rows
 from vernier_arrow.readers.tabular.records import Records
@@ -23,13 +25,28 @@ def read_coco(request: Request) -> Dataset | None:
         raise InputError(f"{name} must list its images and annotations. Pass a whole COCO file.")
     if is_coco_object(request.source) and not request.is_truth and request.geometry.sized_by:
         objects = _without_derived_boxes(objects)
-    return Dataset(
+    dataset = Dataset(
         object_rows(objects, request),
         listed_images(images, key) if images and (key := _key(images, request)) else None,
         listing(classes, identifiers(classes, key), classes.find("name"))
         if classes and (key := _key(classes, request))
         else None,
     )
+    if not request.is_truth:
+        return dataset
+    return replace(
+        dataset,
+        images=_with_fields(dataset.images, images, ABSENT, INCOMPLETE),
+        classes=_with_fields(dataset.classes, classes, FREQUENCY),
+    )
+
+
+def _with_fields(rows: Rows | None, records: Records | None, *names: str) -> Rows | None:
+    """With those of these fields that some record has, as they are written."""
+    if rows is None or records is None:
+        return rows
+    found = {name: records.array(own) for name in names if (own := records.find(name))}
+    return rows.replacing(**{k: v for k, v in found.items() if v.null_count < len(v)})
 
 
 def _without_derived_boxes(results: Records) -> Records:

@@ -50,6 +50,9 @@ class _Envelope(_Entry, Generic[Slices]):
     max_dets: tuple[int, ...] | None = None
     use_cats: bool | None = None
     subset: str | None = None
+    protocol: str | None = None
+    area_ranges: str | None = None
+    dilation_ratio: float | None = None
     overall: _Entry | None = None
     slices: Slices = None  # type: ignore[assignment]
 

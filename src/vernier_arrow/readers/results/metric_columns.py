@@ -9,6 +9,7 @@ from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.metrics import COCO_CAPS, UNDEFINED, Metric, is_ap_or_ar, usual_name
+from vernier_arrow.core.settings import DEFAULT_PROTOCOL
 from vernier_arrow.core.text import listed, plain_name
 from vernier_arrow.readers.results.run_results import RunResult
 
@@ -70,11 +71,15 @@ class MetricColumns:
         )
 
     def chosen(self, asked: Sequence[str]) -> list[str]:
-        """In any spelling. By default `ap`; failing that, the first AP; failing that, all."""
+        """In any spelling. By default the protocol's own metric, `ap`, the first AP, or else all."""
         names = [*dict.fromkeys(map(usual_name, self.names))]
         spelled = {plain_name(name): name for name in names}
         if asked:
             return [*{n if n in names else spelled.get(plain_name(n), n): None for n in asked}]
+        first = self._shapes[0] if self._shapes else None
+        if first and first.example.conditions.protocol not in (None, DEFAULT_PROTOCOL):
+            line = Metric.parse(first.names[0])
+            return [line.name if line else first.names[0]]
         return ["ap"] if "ap" in names else [n for n in names if n.startswith("AP_")][:1] or names
 
     def lacking(self, names: Sequence[str]) -> Iterator[Finding]:

@@ -87,7 +87,7 @@ def table_results(records: Records, line_names: Sequence[str] = ()) -> list[RunR
     if line_names:
         metrics = dict(zip(line_names, metrics.values(), strict=False))
     stated = _stated(metadata)
-    if stated.iou_type and stated.iou_thresholds and stated.max_dets:
+    if stated.iou_type and stated.iou_thresholds and stated.max_dets and not stated.protocol:
         current = outdated_names(
             make_settings(stated.iou_type, stated.iou_thresholds, stated.max_dets).metrics
         )
@@ -139,6 +139,9 @@ def _stated(metadata: dict[str, str]) -> Conditions:
             metadata.get("iou_type"),
             *map(msgspec.json.decode, stated),
             metadata.get("subset"),
+            metadata.get("protocol"),
+            metadata.get("area_ranges"),
+            msgspec.json.decode(metadata.get("dilation_ratio", "null")),
         ]
         return msgspec.convert(fields, Conditions)
     except msgspec.MsgspecError:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.metrics import COCO_RANGE, Metric, implied_thresholds, rounded
+from vernier_arrow.core.settings import UNSAID
 from vernier_arrow.core.slices import WHOLE, Slice
 from vernier_arrow.core.text import listed
 
@@ -23,6 +24,9 @@ class Conditions(NamedTuple):
     use_cats: bool | None = None
     max_dets: tuple[int, ...] | None = None
     subset: str | None = None
+    protocol: str | None = None
+    area_ranges: str | None = None
+    dilation_ratio: float | None = None
 
 
 class Row(NamedTuple):
@@ -95,4 +99,7 @@ def known_conditions(names: tuple[str, ...], stated: Conditions) -> Conditions:
         stated.use_cats,
         tuple(sorted(set(stated.max_dets or (metric.max_dets for metric in metrics)))) or None,
         stated.subset or (stated.iou_type and NO_SUBSET),  # who states settings states a subset
+        stated.protocol or (stated.iou_type and UNSAID["protocol"]),  # and likewise these
+        stated.area_ranges or (stated.iou_type and UNSAID["area_ranges"]),
+        stated.dilation_ratio,
     )
