@@ -71,7 +71,7 @@ class MetricColumns:
         )
 
     def chosen(self, asked: Sequence[str]) -> list[str]:
-        """In any spelling. By default the protocol's own metric, `ap`, the first AP, or else all."""
+        """In any spelling. By default the protocol's first, `ap`, the first AP, or else all."""
         names = [*dict.fromkeys(map(usual_name, self.names))]
         spelled = {plain_name(name): name for name in names}
         if asked:

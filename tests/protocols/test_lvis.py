@@ -1,0 +1,136 @@
+"""LVIS's rules, against the LVIS API."""
+
+import warnings
+
+import pytest
+from support.helpers import detections, evaluate, truth
+from support.oracle import AS_GIVEN, published_stats
+from support.protocols import best_of_each_class, federated, lvis_stats, lvis_truth
+
+import vernier_arrow as va
+from vernier_arrow.compat import COCO, COCOeval
+
+
+def stats_of(*arguments, **options):
+    return list(evaluate(*arguments, **AS_GIVEN, **options).stats.values())
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_equals_the_api(seed, tmp_path):
+    (gt, found), cap = federated(seed), (300, 5, 17)[seed % 3]
+    expected = lvis_stats(tmp_path, gt, found, cap)
+    assert stats_of(gt, found, max_dets=cap) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_fixed_ap_equals_the_api_on_each_classes_best(seed, tmp_path):
+    (gt, found), cap = federated(seed), (10_000, 4, 13)[seed % 3]
+    expected = lvis_stats(tmp_path, gt, best_of_each_class(found, cap), -1)
+    actual = stats_of(gt, found, protocol="lvis-fixed", max_dets=cap)
+    assert actual == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_masks_equal_the_api(seed, tmp_path):
+    gt, found = federated(seed)
+    for row in (*gt["annotations"], *found):
+        x, y, width, height = row["bbox"]
+        row["segmentation"] = [[x, y, x + width, y, x, y + height]]
+    expected = lvis_stats(tmp_path, gt, found, 20, "segm")
+    assert stats_of(gt, found, iou_type="segm", max_dets=20) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("protocol", ["lvis", "lvis-fixed"])
+def test_a_cap_comes_before_a_subset(seed, protocol, tmp_path):
+    gt, found = federated(seed)
+    images, classes = (sorted(each["id"] for each in gt[k])[::2] for k in ("images", "categories"))
+    kept, cap = (found, 6) if protocol == "lvis" else (best_of_each_class(found, 6), -1)
+    expected = lvis_stats(tmp_path, gt, kept, cap, img_ids=images, cat_ids=classes)
+    actual = stats_of(gt, found, protocol=protocol, max_dets=6, images=images, categories=classes)
+    assert actual == pytest.approx(expected, abs=1e-12)
+
+
+def test_real_data(shared):
+    gt, found = (shared / "data" / "lvis100" / name for name in ("gt.json", "bbox.parquet"))
+    assert evaluate(gt, found).stats["ap"] == pytest.approx(0.532053, abs=5e-7)
+    fixed = evaluate(gt, found, protocol="lvis-fixed")
+    assert fixed.stats["ap"] == pytest.approx(0.540547, abs=5e-7)
+
+
+def test_it_is_chosen_and_announced_unless_a_protocol_is_named():
+    with pytest.warns(va.InputWarning, match="LVIS's rules apply"):
+        assert va.Evaluator(lvis_truth()).settings.protocol == "lvis"
+    with warnings.catch_warnings(action="error"):
+        assert va.Evaluator(lvis_truth(), protocol="lvis").settings.max_dets == (300,)
+    as_coco = stats_of(lvis_truth(), detections(), protocol="coco")
+    assert as_coco == published_stats(truth(), detections())[0]
+    assert stats_of(lvis_truth(), detections())[0] > as_coco[0]
+
+
+def test_the_drop_in_keeps_cocos_rules():
+    gt = COCO()
+    gt.dataset = lvis_truth() | {"info": {}}
+    gt.createIndex()
+    evaluation = COCOeval(gt, gt.loadRes(detections()), "bbox")
+    evaluation.evaluate()
+    assert list(evaluation.result().stats.values()) == published_stats(truth(), detections())[0]
+
+
+def test_only_the_cap_is_reported_as_a_cut():
+    assert not evaluate(lvis_truth(), detections(), protocol="lvis").findings
+    (finding,) = evaluate(lvis_truth(), detections(loss=0), protocol="lvis", max_dets=4).findings
+    assert (finding.code, finding.facts) == ("capped", {"n_cut": 40})
+    assert "4 per image cut" in str(finding)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"use_cats": False}, "regardless of class"),
+        ({"max_dets": [1, 10, 100]}, "one cap, per image"),
+        ({"iou_type": "keypoints", "protocol": "lvis-fixed"}, "no rules for keypoints"),
+    ],
+)
+def test_what_has_no_meaning_is_refused(options, words):
+    with pytest.raises(va.UsageError, match=f'protocol lvis.*{words}.*protocol="coco"'):
+        va.Evaluator(lvis_truth(), **options)
+
+
+def test_batches_are_refused():
+    with pytest.raises(va.UsageError, match="lvis needs the classes"):
+        va.StreamingEvaluator(protocol="lvis")
+
+
+@pytest.mark.parametrize(
+    ("section", "field", "value", "words"),
+    [
+        ("images", "neg_category_ids", None, "record 3 of images: neg_category_ids is missing"),
+        ("images", "neg_category_ids", [1.5], "record 3 of images.*not a whole number"),
+        ("images", "not_exhaustive_category_ids", 7, "record 3 of images.*another form"),
+        ("categories", "frequency", "often", "record 3 of categories: frequency is 'often'"),
+    ],
+)
+def test_a_bad_field_is_named(section, field, value, words):
+    gt = lvis_truth()
+    gt[section][2][field] = value
+    with pytest.raises(va.InputError, match=words):
+        evaluate(gt, [])
+    assert stats_of(gt, detections(), protocol="coco") == stats_of(truth(), detections())
+
+
+def test_a_truth_without_the_fields_is_refused():
+    with pytest.raises(va.InputError, match="needs each image's neg_category_ids"):
+        va.Evaluator(truth(), protocol="lvis")
+
+
+def test_other_spellings_are_the_same_and_frequencies_are_optional():
+    gt, expected = lvis_truth(), evaluate(lvis_truth(), detections()).stats
+    for image in gt["images"]:
+        image["neg_category_ids"] = [*map(str, image["neg_category_ids"]), "999"]
+    for category in gt["categories"]:
+        category["frequency"] = {"r": "Rare", "c": "C", "f": "frequent"}[category["frequency"]]
+    assert evaluate(gt, detections()).stats == expected
+    undefined = dict.fromkeys(("ap_rare", "ap_common", "ap_frequent"))
+    without = gt | {"categories": truth()["categories"]}
+    assert evaluate(without, detections()).stats == expected | undefined
