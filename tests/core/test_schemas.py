@@ -91,7 +91,8 @@ def column_pattern(name, kind):
         return r"(?:\S+ string\n)*(?:category_id \w+\ncategory string\n)?(?:n_runs uint64\n)?"
     if name.startswith("<"):
         return rf"(?:\S+ \w*{re.search('string|double|uint64|list', kind)[0]}.*\n)*"
-    return f"{name} {'(?:int64|string)' if ' or ' in kind else re.escape(kind)}\n"
+    choices = re.match(r"(\w+) or (\w+)", kind)
+    return f"{name} (?:{'|'.join(choices.groups()) if choices else re.escape(kind)})\n"
 
 
 def test_the_scorers_manifest_and_configuration():

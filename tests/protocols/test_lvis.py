@@ -107,7 +107,7 @@ def test_batches_are_refused():
     [
         ("images", "neg_category_ids", None, "record 3 of images: neg_category_ids is missing"),
         ("images", "neg_category_ids", [1.5], "record 3 of images.*not a whole number"),
-        ("images", "not_exhaustive_category_ids", 7, "record 3 of images.*another form"),
+        ("images", "not_exhaustive_category_ids", [None], "record 3 of images.*is missing"),
         ("categories", "frequency", "often", "record 3 of categories: frequency is 'often'"),
     ],
 )

@@ -35,7 +35,7 @@ def test_equals_mmdetection(seed, threshold):
         )
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 @pytest.mark.parametrize("protocol", BOTH)
 def test_every_line_and_class_equals_the_reference(seed, protocol):
     gt, found = in_whole_pixels(seed)

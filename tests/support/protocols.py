@@ -83,9 +83,11 @@ def voc_class(gt, found, category, threshold, protocol, sizes=(0, 1e10)):
         near = [own for own in objects if own["image_id"] == row["image_id"]]
         best = max(near, key=lambda own: voc_iou(row["bbox"], own["bbox"]), default=None)
         if best is None or voc_iou(row["bbox"], best["bbox"]) < threshold:
+            best = None
+        if best is None or best["id"] in taken:
             is_true += [False] * (sizes[0] <= row["bbox"][2] * row["bbox"][3] <= sizes[1])
         elif counts(best):
-            is_true.append(best["id"] not in taken)
+            is_true.append(True)
             taken.add(best["id"])
     recall = np.cumsum(is_true) / n_objects
     precision = np.cumsum(is_true) / np.arange(1, len(is_true) + 1)

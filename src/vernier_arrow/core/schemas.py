@@ -20,10 +20,10 @@ _TEXT_OPTIONS = ("iou_type", "protocol", "area_ranges")
 ID = "int64 or string, as the truth's ids are"
 AXES = "a string column for each axis"
 FLOATS = "a double column for each metric"
-AREA_BITS = "uint8, or uint64 for more than 8 area ranges"
+AREA_BITS = "uint8 or uint64, as the area ranges need"
 LANES = "uint64 columns found_0, excused_0, found_1, ...: a pair per 16 thresholds and 4 ranges"
 CHECKED = "under LVIS, the class indices in list columns absent and incomplete"
-FREQUENCY = "under LVIS, an int8 column frequency: 0 rare, 1 common, 2 frequent, -1 unknown"
+FREQUENCY = "under LVIS, a string column frequency: rare, common or frequent"
 SHAPE = "list columns for what the IoU type needs: bbox, mask, keypoints, sigmas"
 DETECTED = "a double column for each of x, y, width and height, or a list column mask or keypoints"
 ROWS = "as they apply: a string column for each axis, then category_id, category and n_runs"
@@ -37,7 +37,7 @@ _VARIABLE = {
     LANES: pa.uint64(),
     SHAPE: None,
     CHECKED: None,
-    FREQUENCY: pa.int8(),
+    FREQUENCY: pa.string(),
 }
 
 _TEXT, _COUNT, _INDEX, _REAL, _FLAG = pa.string(), pa.uint64(), pa.int32(), pa.float64(), pa.bool_()

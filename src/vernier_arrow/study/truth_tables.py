@@ -14,6 +14,7 @@ from vernier_arrow.core.arrow import (
     id_array,
     rows_as_lists,
 )
+from vernier_arrow.core.metrics import FREQUENCIES
 from vernier_arrow.core.schemas import make_table
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.core.truth import Annotations, Federation
@@ -23,6 +24,7 @@ from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.writers.documents import to_json
 
 _CHECKED = ("absent", "incomplete")
+_FREQUENCIES = np.array([*FREQUENCIES, None])
 
 
 def truth_tables(truth: PreparedTruth, **metadata: str) -> dict[str, pa.Table]:
@@ -44,7 +46,9 @@ def truth_tables(truth: PreparedTruth, **metadata: str) -> dict[str, pa.Table]:
             "category": classes.names,
             "evaluated": np.arange(len(classes)) < classes.n_evaluated,
             "shape": {} if truth.sigmas is None else {"sigmas": rows_as_lists(truth.sigmas)},
-            "rarity": {"frequency": truth.federation.frequency} if truth.federation else {},
+            "rarity": {"frequency": _FREQUENCIES[truth.federation.frequency]}
+            if truth.federation
+            else {},
         },
         "objects": {
             "object_index": np.arange(len(own.ids)),
@@ -76,7 +80,9 @@ def _federation(images: pa.Table, classes: pa.Table) -> Federation | None:
         np.column_stack([owners(np.diff(offsets)), category.astype(np.int64)])
         for category, offsets in (flat_values(images[name]) for name in _CHECKED)
     )
-    return Federation(absent, incomplete, column(classes, "frequency"))
+    names = classes["frequency"].to_pylist()
+    frequency = [FREQUENCIES.index(name) if name else -1 for name in names]
+    return Federation(absent, incomplete, np.array(frequency, np.int8))
 
 
 def truth_from(tables: Mapping[str, pa.Table], settings: Settings) -> PreparedTruth:
