@@ -1,0 +1,45 @@
+"""Real detectors on Pascal VOC 2007, if `shared/data/voc07` lies beside the checkout."""
+
+import json
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow.parquet as pq
+
+import vernier_arrow as va
+from benches import peers
+from benches.boxes import whole_process
+from benches.measuring import OURS, in_turn, report
+
+VOC07 = Path(__file__).parents[2] / "shared" / "data" / "voc07"
+
+
+def voc07(rivals):
+    if not VOC07.is_dir():
+        print("\nvoc07: skipped, because the data are not here")
+        return
+    gt, rounds = VOC07 / "gt.json", 1 if "pycocotools" in rivals else 21
+    evaluator, prepared = va.Evaluator(gt), {peer: peers.prepare(peer, gt) for peer in rivals}
+
+    def ours(detections):
+        return evaluator.evaluate(detections).stats["ap"]
+
+    def compare(title, own, theirs):
+        contenders = {OURS: partial(ours, own)}
+        contenders |= {peer: partial(evaluate, theirs) for peer, evaluate in prepared.items()}
+        report(title, in_turn(contenders, rounds))
+
+    for name in "ab":
+        table = pq.read_table(VOC07 / f"{name}.parquet")
+        compare(f"voc07 {name} in memory", table, peers.as_rows(table))
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "dt.json")
+            path.write_text(json.dumps(table.to_pylist()))
+            compare(f"voc07 {name} from JSON, with the truth loaded", path, str(path))
+            whole_process(
+                f"voc07 {name}, one eval from JSON", gt, path, "bbox", rivals, rounds // 3 + 1
+            )
+
+
+BENCHMARKS = {"voc07": voc07}
