@@ -1,31 +1,165 @@
-"""5,000 images with 100 masks each, from files."""
+"""Masks, boundaries and keypoints."""
+
+import os
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
+import vernier_arrow as va
+from benches import peers
 from benches.boxes import whole_process
-from benches.workloads import Workload, written
+from benches.measuring import OURS, in_turn, process, report
+from benches.workloads import DATA, RUNS, Workload, written
+
+_WITH_BOUNDARIES = ("ultrafast-pycocotools", "vernier")
+_N_KEYPOINTS, _POSES_PER_IMAGE = 17, 20
 
 
-def _detections(workload):
-    """An ellipse in each box, compressed by pycocotools. vernier needs the box too."""
-    from pycocotools import mask
+def mask_file(workload, number=0):
+    """An ellipse in each box of a run, compressed by pycocotools. vernier needs the box too."""
 
-    angle = np.linspace(0, 2 * np.pi, 16, endpoint=False)
-    circle = 0.5 + 0.45 * np.column_stack([np.cos(angle), np.sin(angle)])
-    rows = workload.run().to_pylist()
-    for row in rows:
-        box = np.array(row["bbox"])
-        (rle,) = mask.frPyObjects([(box[:2] + circle * box[2:]).ravel().tolist()], 480, 640)
-        row["segmentation"] = {"size": rle["size"], "counts": rle["counts"].decode()}
-    return msgspec.json.encode(rows)
+    def content():
+        from pycocotools import mask
+
+        rows = workload.run(number).to_pylist()
+        angle = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+        circle = 0.5 + 0.45 * np.column_stack([np.cos(angle), np.sin(angle)])
+        boxes = np.array([row["bbox"] for row in rows])[:, None]
+        outlines = (boxes[..., :2] + circle * boxes[..., 2:]).reshape(len(rows), -1)
+        for row, outline in zip(rows, outlines, strict=True):
+            (rle,) = mask.frPyObjects([outline.tolist()], 480, 640)
+            row["segmentation"] = {"size": rle["size"], "counts": rle["counts"].decode()}
+        return msgspec.json.encode(rows)
+
+    return written(workload.folder / "masks" / f"{RUNS[number]}.json", content)
 
 
 def masks(rivals):
+    workload, repeats = Workload("coco"), 1 if "pycocotools" in rivals else 5
+    files = workload.truth_file(), mask_file(workload)
+    whole_process("masks from JSON", *files, "segm", rivals, repeats)
+
+
+def _peer(peer, iou_type, jobs, gt, *files):
+    def read(text):
+        return [float(word) for word in text.split()]
+
+    return process("benches.peers", peer, iou_type, jobs, gt, *files, read=read)
+
+
+def _our_sweep(gt, runs):
+    with TemporaryDirectory(dir=DATA) as folder:
+        options = "--gt", gt, "--runs", runs, "--out", folder, "--iou-type=segm", "--quiet"
+        measured = process("vernier_arrow", "sweep", *options)
+        measured.value = pq.read_table(Path(folder, "slices.parquet"))["ap"].to_pylist()
+    return measured
+
+
+def mask_sweep(rivals):
+    """Of 1,000 images, so that the runs take 2 GB and not 10."""
+    workload = Workload("coco-fifth")
+    gt, files = workload.truth_file(), sorted(mask_file(workload, n) for n in range(len(RUNS)))
+    contenders = {OURS: partial(_our_sweep, gt, files[0].parent)}
+    for peer in (peer for peer in rivals if peer in peers.FAST):
+        for how, jobs in (("threads", 1), ("processes", os.cpu_count())):
+            contenders[f"{peer}, {how}"] = partial(_peer, peer, "segm", jobs, gt, *files)
+    report(f"{len(files)}-run mask sweep from JSON, one round", in_turn(contenders, 1))
+
+
+def _our_boundaries(gt, dt):
+    options = "--gt", gt, "--dt", dt, "--iou-type=boundary", "--emit=json", "--quiet"
+    return process(
+        "vernier_arrow", "eval", *options, read=lambda text: msgspec.json.decode(text)["stats"][:1]
+    )
+
+
+def boundary(rivals):
+    """Only vernier must agree: ultrafast-pycocotools' boundaries are not quite the authors'."""
+    small, large = (
+        (own.truth_file(), mask_file(own)) for own in map(Workload, ("coco-tenth", "coco"))
+    )
+    contenders = {OURS: partial(_our_boundaries, *large)}
+    for peer in (peer for peer in rivals if peer in _WITH_BOUNDARIES):
+        contenders[peer] = partial(_peer, peer, "boundary", 1, *large)
+    measured = in_turn(contenders, 3)
+    ours, reference = measured[OURS], measured["vernier"]
+    if not np.allclose(ours.value, reference.value, rtol=0, atol=1e-12):
+        raise SystemExit(f"boundary: vernier gives {reference.value}, and we give {ours.value}")
+    report("boundaries from JSON", measured, agree=False)
+    tenth = _our_boundaries(*small)
+    growth = ours.megabytes / tenth.megabytes
+    print(f"  a tenth of it: {tenth}; the whole takes {growth:.1f}× the memory")
+
+
+def _poses(workload):
+    """One class of people: a pose in each box of the truth, and 20 guesses for each image."""
+    random, truth = np.random.default_rng(4), workload.truth()
+    people = truth["annotations"]
+    boxes = np.array([person["bbox"] for person in people])[:, None]
+    points = boxes[..., :2] + random.random((len(people), _N_KEYPOINTS, 2)) * boxes[..., 2:]
+    labelled = random.random((len(people), _N_KEYPOINTS, 1)) < random.random((len(people), 1, 1))
+    poses = np.dstack([points.round(), np.full(labelled.shape, 2)]) * labelled
+    for person, pose in zip(people, poses, strict=True):
+        person |= {"category_id": 1, "keypoints": pose.ravel().tolist()}
+        person["num_keypoints"] = int(np.count_nonzero(pose[:, 2]))
+    truth["categories"] = truth["categories"][:1]
+
+    # Every person is guessed once, as far as the 20 go. The others are rough second guesses.
+    images, first, count = np.unique([p["image_id"] for p in people], True, return_counts=True)
+    place = np.tile(np.arange(_POSES_PER_IMAGE), len(images))
+    first, count = np.repeat(first, _POSES_PER_IMAGE), np.repeat(count, _POSES_PER_IMAGE)
+    person, is_first = first + place % count, place < count
+    error = np.where(is_first, 0.04, 0.25) * random.lognormal(0, 0.5, len(person))
+    noise = random.normal(size=(len(person), _N_KEYPOINTS, 2)) * error[:, None, None]
+    guessed = points[person] + noise * boxes[person][..., 2:]
+    guessed = np.dstack([guessed, np.ones(guessed.shape[:2])]).astype("f4").astype("f8")
+    score = np.where(is_first, random.beta(2.2, 1.5, len(person)), random.beta(1, 7, len(person)))
+    found = {
+        "image_id": np.repeat(images, _POSES_PER_IMAGE),
+        "category_id": np.ones(len(person), int),
+        "keypoints": pa.FixedSizeListArray.from_arrays(guessed.ravel(), 3 * _N_KEYPOINTS),
+        "score": score,
+    }
+    return truth, pa.table(found)
+
+
+def _vernier_poses(table):
+    """vernier reads arrays for each image faster than records, and needs a box for each pose."""
+    poses = table["keypoints"].combine_chunks().values.to_numpy().reshape(len(table), -1, 3)
+    low, high = poses[..., :2].min(axis=1), poses[..., :2].max(axis=1)
+    columns = {
+        "boxes": np.hstack([low, high - low]),
+        "scores": table["score"].to_numpy().copy(),
+        "labels": table["category_id"].to_numpy().copy(),
+        "keypoints": poses.copy(),
+    }
+    images, size = table["image_id"].to_pylist(), _POSES_PER_IMAGE
+    return [
+        {"image_id": images[start], **{k: v[start : start + size] for k, v in columns.items()}}
+        for start in range(0, len(table), size)
+    ]
+
+
+def keypoints(rivals):
     workload = Workload("coco")
-    dt = written(workload.folder / "masks.json", lambda: _detections(workload))
-    repeats = 1 if "pycocotools" in rivals else 3
-    whole_process("masks from JSON", workload.truth_file(), dt, "segm", rivals, repeats)
+    truth, table = _poses(workload)
+    gt = written(workload.folder / "people.json", lambda: msgspec.json.encode(truth))
+    evaluator = va.Evaluator(gt, iou_type="keypoints")
+    contenders = {OURS: lambda: evaluator.evaluate(table).stats["ap"]}
+    for peer in rivals:
+        given = _vernier_poses(table) if peer == "vernier" else table.to_pylist()
+        contenders[peer] = partial(peers.prepare(peer, gt, "keypoints", (20,)), given)
+    report("keypoints in memory", in_turn(contenders, 1 if "pycocotools" in rivals else 7))
 
 
-BENCHMARKS = {"masks": masks}
+BENCHMARKS = {
+    "masks": masks,
+    "mask-sweep": mask_sweep,
+    "boundary": boundary,
+    "keypoints": keypoints,
+}

@@ -24,7 +24,7 @@ def as_rows(table):
 
 
 def prepare(peer, gt, iou_type="bbox", caps=(1, 10, 100), threads=None):
-    """With the truth loaded: a function from an array or a JSON file to AP and AR."""
+    """With the truth loaded: a function from an array, records or a JSON file to AP."""
     if peer == "vernier":
         return _vernier(gt, iou_type, caps, threads)
     if peer == "pycocotools":
@@ -45,10 +45,14 @@ def prepare(peer, gt, iou_type="bbox", caps=(1, 10, 100), threads=None):
             own.evaluate()
             own.accumulate()
             own.summarize()
-        # The first line is -1 in some peers unless 100 is among the caps.
-        return float(own.stats[0 if 100 in caps else 1])
+        return float(own.stats[_line(caps)])
 
     return evaluate
+
+
+def _line(caps):
+    """The first line is -1 in some peers if the largest cap is past COCO's."""
+    return 1 if max(caps) > 100 and 100 not in caps else 0
 
 
 def _vernier(gt, iou_type, caps, threads):
@@ -58,13 +62,13 @@ def _vernier(gt, iou_type, caps, threads):
     from vernier import instance
 
     truth = instance.CocoDataset.from_json(Path(gt).read_bytes())
-    iou = instance.Segm() if iou_type == "segm" else instance.Bbox()
+    iou = getattr(instance, iou_type.title())()
     evaluator = instance.Evaluator(iou=iou, max_dets=tuple(caps))
 
     def evaluate(detections):
         given = Path(detections).read_bytes() if isinstance(detections, str) else detections
         summary = evaluator.evaluate(truth, given, num_threads=threads or os.cpu_count())
-        return summary.stats[0 if 100 in caps else 1]
+        return summary.stats[_line(caps)]
 
     return evaluate
 

@@ -37,6 +37,8 @@ SHAPES = {
     "coco": Shape(5000, 80, 7.3, 100, 55),
     "many": Shape(2000, 1200, 12, 300, 45),
     "dense": Shape(1000, 1, 150, 300, 30, (1, 10, 300)),
+    "coco-fifth": Shape(1000, 80, 7.3, 100, 55),
+    "coco-tenth": Shape(500, 80, 7.3, 100, 55),
     "coco10": Shape(50_000, 80, 7.3, 100, 55),
 }
 
@@ -146,7 +148,7 @@ class _SharedGenerator:
 
     def __init__(self, name):
         self.tool, self.shape = runpy.run_path(str(SHARED_TOOL)), SHAPES[name]
-        self.kind = name.removesuffix("10")
+        self.kind = "coco" if name.startswith("coco") else name
 
     def _objects(self):
         random = np.random.default_rng(0)

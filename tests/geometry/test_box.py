@@ -189,7 +189,7 @@ def test_coco100(coco100):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"iou_type": "boundary"}, {"max_dets": [0]}, {"iou_thresholds": [50]}]
+    "settings", [{"iou_type": "cuboid"}, {"max_dets": [0]}, {"iou_thresholds": [50]}]
 )
 def test_bad_settings(settings):
     with pytest.raises(va.UsageError):

@@ -22,7 +22,11 @@ def pixels(segmentations, height=HEIGHT, width=WIDTH):
         "annotations": [place | {"segmentation": each} for each in segmentations],
     }
     masks = evaluate(gt, [], iou_type="segm").truth.annotations.shapes["mask"]
-    dense = np.zeros((len(segmentations), width * height), np.uint8)
+    return painted(masks, height, width)
+
+
+def painted(masks, height=HEIGHT, width=WIDTH):
+    dense = np.zeros((len(masks.area), width * height), np.uint8)
     for number, image in enumerate(dense):
         for start, stop in masks.runs[masks.offsets[number] : masks.offsets[number + 1]]:
             image[start:stop] = 1
@@ -56,6 +60,18 @@ def uncompressed(dense):
     return {"size": list(dense.shape), "counts": np.diff(edges).tolist()}
 
 
+def as_text(counts, size=(HEIGHT, WIDTH)):
+    """Any counts, even those that no encoder would write."""
+    text = ""
+    for place, count in enumerate(counts):
+        number, goes_on = count - (counts[place - 2] if place > 2 else 0), True
+        while goes_on:
+            digit, number = number & 31, number >> 5
+            goes_on = number != (-1 if digit & 16 else 0)
+            text += chr(48 + digit + 32 * goes_on)
+    return {"size": list(size), "counts": text}
+
+
 def test_polygons():
     random = np.random.default_rng(0)
     shapes = [[polygon(random) for _ in range(random.integers(1, 4))] for _ in range(1500)]
@@ -76,6 +92,53 @@ def test_run_lengths(height, width):
     ]
     assert np.array_equal(pixels(compressed, height, width), dense)
     assert np.array_equal(pixels(mixed, height, width), np.repeat(dense, 2, axis=0))
+
+
+def test_detections_of_every_form_keep_their_pixels():
+    random, total = np.random.default_rng(5), HEIGHT * WIDTH
+    # Cuts that repeat, or lie at either end, make runs and gaps of no pixels.
+    places = [0, 1, 16, 17, 600, 1200, total - 1, total]
+    cuts = [np.sort(random.choice(places, random.integers(8))) for _ in range(200)]
+    counts = [np.diff([0, *own, total]).tolist() for own in cuts]
+    shapes = [[polygon(random), polygon(random)] for _ in range(50)]
+    forms = [*map(as_text, counts), *({"size": [HEIGHT, WIDTH], "counts": c} for c in counts)]
+    found = [
+        {"image_id": 0, "category_id": 0, "score": n / 1000, "segmentation": form}
+        for n, form in enumerate(forms + shapes)
+    ]
+    kept = evaluate(random_masks(0)[0], found, iou_type="segm", class_map=0).shapes.shapes
+    expected = [*map(as_text, counts * 2), *map(encoded, shapes)]
+    assert kept.area.tolist() == [coco_mask.area(rle) for rle in expected]
+    for text, rle in zip(kept.text.to_pylist(), expected, strict=True):
+        assert np.array_equal(coco_mask.decode(rle | {"counts": text}), coco_mask.decode(rle))
+    assert np.array_equal(painted(kept.decoded()), [coco_mask.decode(rle) for rle in expected])
+
+
+def test_an_image_at_the_limit_of_pixels():
+    side = 46_340
+    square = [[side - 40, side - 40, side - 40, side, side, side, side, side - 40]]
+    place = {"image_id": 1, "category_id": 1}
+    gt = {
+        "images": [{"id": 1, "width": side, "height": side}],
+        "annotations": [place | {"segmentation": square, "area": 1600}] * 3,
+    }
+    last_columns = as_text([side * (side - 39) - 40, *[40, side - 40] * 39, 40], (side, side))
+    found = [place | {"score": 1, "segmentation": last_columns}]
+    for iou_type in ("segm", "boundary"):
+        assert evaluate(gt, found, iou_type=iou_type).per_detection["iou"].to_pylist() == [1]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_malformed_mask_is_found_in_a_long_run_far_from_any_object(threads):
+    gt, found = random_masks(0)
+    noise = (np.random.default_rng(0).random((HEIGHT, WIDTH)) < 0.5).astype(np.uint8)
+    noisy = {"image_id": 3, "segmentation": as_text(uncompressed(noise)["counts"])}
+    found += [found[0] | noisy | {"score": n / 1000} for n in range(200)]
+    result = evaluate(gt, found, iou_type="segm", threads=threads)
+    assert result.stats == expected_stats(gt, found, result.settings)
+    found[190]["segmentation"] = as_text([5, 5])
+    with pytest.raises(va.InputError, match=r"record 191.*do not add up"):
+        evaluate(gt, found, iou_type="segm", threads=threads)
 
 
 def random_masks(seed, with_boxes=False):
@@ -133,6 +196,12 @@ def test_files_tables_and_studies_agree(tmp_path):
         ({"size": [HEIGHT, WIDTH], "counts": [-5, HEIGHT * WIDTH + 5]}, "negative"),
         ({"size": [HEIGHT, WIDTH], "counts": "ab~"}, "character"),
         ({"size": [HEIGHT, WIDTH], "counts": "0a"}, "middle of a number"),
+        ({"size": [HEIGHT, WIDTH], "counts": ""}, "empty"),
+        ({"size": [HEIGHT, WIDTH], "counts": "555"}, "do not add up"),
+        ({"size": [HEIGHT, WIDTH], "counts": "5oooooooo05"}, "far too large"),
+        (as_text([5, 5, 5, -1, HEIGHT * WIDTH - 14]), "negative"),
+        (as_text([-5, HEIGHT * WIDTH + 5]), "negative"),
+        (as_text([0, 0, 2**31 - 1, 0, 2**31 - 1, 2, 2, HEIGHT * WIDTH - 2]), "do not add up"),
         ([[1, 2, 3, 4, 5]], "odd count"),
         (None, "segmentation is missing"),
     ],

@@ -25,7 +25,10 @@ LANES = "uint64 columns found_0, excused_0, found_1, ...: a pair per 16 threshol
 CHECKED = "under LVIS, the class indices in list columns absent and incomplete"
 FREQUENCY = "under LVIS, a string column frequency: rare, common or frequent"
 SHAPE = "list columns for what the IoU type needs: bbox, mask, keypoints, sigmas"
-DETECTED = "a double column for each of x, y, width and height, or a list column mask or keypoints"
+DETECTED = (
+    "a double column for each of x, y, width and height; a list column keypoints; or mask_counts, "
+    "COCO's compressed run lengths, with mask_width and mask_height"
+)
 ROWS = "as they apply: a string column for each axis, then category_id, category and n_runs"
 CHANGES = "if there is a clean run, a double column NAME_change for each measure"
 _VARIABLE = {

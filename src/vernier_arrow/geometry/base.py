@@ -46,13 +46,14 @@ class Geometry(ABC):
     sized_by: tuple[str, ...] = ()
     truth_columns: tuple[str, ...] = ()  # other shapes of the truth that are used if present
     is_pose = False  # whether it takes sigmas, and COCO's summary for keypoints
+    dilation_ratio: float | None = None  # the default width of a boundary, if it takes one
 
     @abstractmethod
     def read_truth(self, objects: Instances) -> tuple[Shapes, Array]:
         """The shapes, and the area to use for an object that states none."""
 
     @abstractmethod
-    def read_detections(self, found: Instances, truth: Truth) -> tuple[Any, Array, Array]:
+    def read_detections(self, found: Instances, truth: Truth) -> tuple[Any, Array, Outlines]:
         """The shapes, their own areas, and a box around each."""
 
     def unmatchable(self, objects: Instances, shapes: Shapes) -> Array:

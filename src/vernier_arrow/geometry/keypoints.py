@@ -9,7 +9,7 @@ from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.truth import Truth
 from vernier_arrow.geometry.base import Geometry, Instances, Shapes
 from vernier_arrow.geometry.box import SURELY_PIXELS, box_area, look_like_fractions
-from vernier_arrow.geometry.mask import read_masks
+from vernier_arrow.geometry.pixels.reading import read_encoded
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Candidates, Overlap, whole_cells
 
@@ -42,7 +42,7 @@ class Keypoints(Geometry):
         if look_like_fractions(outline) and truth_boxes.max(initial=0) > SURELY_PIXELS:
             problem = "the keypoints look like fractions of the image. Give pixels."
             raise InputError(problem, source=found.rows.name)
-        area = read_masks(found).area if "segmentation" in found.rows else box_area(outline)
+        area = read_encoded(found).area if "segmentation" in found.rows else box_area(outline)
         return keypoints, area, outline
 
     def unmatchable(self, objects: Instances, shapes: Shapes) -> Array:

@@ -4,13 +4,16 @@ pycocotools traces each edge on a grid five times finer than the image, and flip
 the trace crosses the middle of a pixel column. Here only those crossings are computed.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges
-from vernier_arrow.geometry.pixels.runs import Masks
+from vernier_arrow.geometry.pixels.runs import Masks, union
 
 _FINE = 5
 _MIDDLE = 2  # column x is crossed between the fine positions 5x + 2 and 5x + 3
+_ROUNDING = 1e-5  # far more than a position on the fine grid can be off
 
 
 def masks_from_polygons(
@@ -18,50 +21,85 @@ def masks_from_polygons(
 ) -> Masks:
     """`points` is (p, 2); `part_offsets` cuts it into polygons, `mask_offsets` those into masks."""
     mask_of_part, n_points = owners(np.diff(mask_offsets)), np.diff(part_offsets)
-    part = owners(n_points)
+    # Polygons are laid end to end, each on an image of its own. Narrow numbers sort faster.
+    origin = offsets_of((height * width + 1).take(mask_of_part))
+    origin = origin.astype(np.int32 if origin[-1] < 2**31 else np.int64)
     following = np.arange(1, len(points) + 1)
     following[part_offsets[1:][n_points > 0] - 1] = part_offsets[:-1][n_points > 0]
-    start = _rounded(_FINE * points)
-    edge, column, fine_row = _crossings(start, start[following], width[mask_of_part[part]])
+    x, y = _rounded(_FINE * points.T.copy())
+    of_parts = width[mask_of_part], height[mask_of_part], origin[:-1]
+    canvas = (np.repeat(own, n_points) for own in of_parts)
+    flips = _flips(_Edges(x, y, x.take(following), y.take(following), *canvas))
 
-    part = part[edge]
-    rows = height[mask_of_part[part]]
-    flips = column * rows + ((fine_row + _MIDDLE) // _FINE).clip(0, rows)
     # A closed outline crosses each column an even number of times, so sorted flips pair up.
-    runs = np.sort(part << 32 | flips).reshape(-1, 2)
-    runs = runs[runs[:, 0] != runs[:, 1]]
-    runs = _union(runs & 0xFFFFFFFF | mask_of_part[runs[:, :1] >> 32] << 32)
-    offsets = offsets_of(np.bincount(runs[:, 0] >> 32, minlength=len(height)))
-    return Masks.from_runs(runs & 0xFFFFFFFF, offsets, height)
+    flips.sort()
+    is_filled = flips[::2] != flips[1::2]
+    starts, stops = flips[::2][is_filled], flips[1::2][is_filled]
+    mask_origin = origin.take(mask_offsets)
+    if len(mask_of_part) > np.count_nonzero(np.diff(mask_offsets)):  # a mask has several polygons
+        n_runs = np.diff(starts.searchsorted(origin))
+        shift = np.repeat(origin[:-1] - mask_origin[mask_of_part], n_runs)
+        starts, stops = np.sort(starts - shift), np.sort(stops - shift)
+    runs = union(starts, stops)
+    offsets = runs[:, 0].searchsorted(mask_origin)
+    runs -= np.repeat(mask_origin[:-1], 2 * np.diff(offsets)).reshape(-1, 2)
+    return Masks.from_runs(runs, offsets)
+
+
+class _Edges(NamedTuple):
+    """From (x0, y0) to (x1, y1) on the fine grid, in an image whose first pixel is `origin`."""
+
+    x0: Array
+    y0: Array
+    x1: Array
+    y1: Array
+    width: Array
+    height: Array
+    origin: Array
 
 
 def _rounded(values: Array) -> Array:
     """As C rounds with `(int)(x + .5)`: towards zero, so not the nearest for negative numbers."""
-    return (values + 0.5).astype(np.int64)
+    return (values + 0.5).astype(np.int32)
 
 
-def _crossings(start: Array, stop: Array, width: Array) -> tuple[Array, Array, Array]:
-    """For each crossing of a column's middle: the edge, the column, and the upper fine row."""
-    steep = np.abs(stop[:, 0] - start[:, 0]) < np.abs(stop[:, 1] - start[:, 1])
-    # An edge is traced towards the rising end of its longer axis, whichever way it points.
-    backwards = np.where(steep, start[:, 1] > stop[:, 1], start[:, 0] > stop[:, 0])[:, None]
-    (x0, y0), (x1, y1) = np.where(backwards, stop, start).T, np.where(backwards, start, stop).T
+def _flips(edges: _Edges) -> Array:
+    """The pixel at which the mask flips, for each crossing of a column's middle."""
+    x0, y0, x1, y1, width, height, origin = edges
     first = np.maximum((np.minimum(x0, x1) + _MIDDLE) // _FINE, 0)
-    last = np.minimum((np.maximum(x0, x1) - _MIDDLE - 1) // _FINE, width - 1)
-    n_columns = np.maximum(last - first + 1, 0)
-    edge, column = owners(n_columns), ranges(first, n_columns)
-    fine_x, fine_row = _FINE * column + _MIDDLE, np.empty(len(edge), np.int64)
+    n_columns = np.minimum((np.maximum(x0, x1) - _MIDDLE - 1) // _FINE + 1, width) - first
+    is_steep, found = np.abs(x1 - x0) < np.abs(y1 - y0), []
+    for chosen, fine_rows in ((~is_steep, _flat_rows), (is_steep, _steep_rows)):
+        own = np.flatnonzero(chosen & (n_columns > 0))
+        count = n_columns.take(own)
+        edge, column = owners(count), ranges(first.take(own), count).astype(np.int32)
+        ends = x0.take(own), y0.take(own), x1.take(own), y1.take(own)
+        row = fine_rows(*ends, edge, _FINE * column + _MIDDLE)
+        rows = height.take(own).astype(np.int32).take(edge)
+        row = np.minimum(np.maximum((row + _MIDDLE) // _FINE, 0), rows)
+        found.append(origin.take(own).take(edge) + (column * rows + row))
+    return np.concatenate(found)
 
-    at = np.flatnonzero(~steep[edge])
-    own = edge[at]
-    slope, step = (y1 - y0)[own] / (x1 - x0)[own], fine_x[at] - x0[own]
-    fine_row[at] = _rounded(y0[own] + slope * (step + (slope < 0)))
 
-    at = np.flatnonzero(steep[edge])
-    own = edge[at]
-    slope = (x1 - x0)[own] / (y1 - y0)[own]
-    fine_row[at] = y0[own] + _last_step_before(x0[own], slope, fine_x[at])
-    return edge, column, fine_row
+# An edge is traced towards the rising end of its longer axis, whichever way it points. These two
+# give the upper fine row of the step in which `edge` passes from `fine_x` to the next position.
+
+
+def _flat_rows(x0: Array, y0: Array, x1: Array, y1: Array, edge: Array, fine_x: Array) -> Array:
+    slope = (y1 - y0) / (x1 - x0)
+    step = fine_x - (np.minimum(x0, x1) - (slope < 0)).take(edge)
+    return _rounded(np.where(x0 < x1, y0, y1).take(edge) + slope.take(edge) * step)
+
+
+def _steep_rows(x0: Array, y0: Array, x1: Array, y1: Array, edge: Array, fine_x: Array) -> Array:
+    start, slope = np.where(y0 < y1, x0, x1).take(edge), ((x1 - x0) / (y1 - y0)).take(edge)
+    exact = (fine_x - start + 0.5) / slope
+    step = exact.astype(np.int32)
+    # Where a step all but lands on the column's middle, the trace's own arithmetic decides.
+    close = np.flatnonzero(np.abs((exact - np.rint(exact)) * slope) < _ROUNDING)
+    step[close] = _last_step_before(start[close], slope[close], fine_x[close])
+    rows: Array = np.minimum(y0, y1).take(edge) + step
+    return rows
 
 
 def _last_step_before(x0: Array, slope: Array, fine_x: Array) -> Array:
@@ -72,15 +110,6 @@ def _last_step_before(x0: Array, slope: Array, fine_x: Array) -> Array:
         return crossed
 
     step: Array = np.floor((fine_x + 0.5 - x0) / slope).astype(np.int64)
-    # Rounding can put the estimate a little off; the trace's own arithmetic decides.
     while (move := 1 - has_crossed(step).astype(int) - has_crossed(step + 1)).any():
         step += move
     return step
-
-
-def _union(runs: Array) -> Array:
-    """Overlapping and touching runs, merged."""
-    starts, stops = np.sort(runs[:, 0]), np.sort(runs[:, 1])
-    opens = np.ones(len(runs), bool)
-    opens[1:] = starts[1:] > stops[:-1]
-    return np.column_stack([starts[opens], stops[np.roll(opens, -1)]])

@@ -10,6 +10,7 @@ from vernier_arrow.core.canonical import Rows
 from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.truth import Truth
+from vernier_arrow.geometry.base import Outlines
 from vernier_arrow.geometry.box import (
     NEARLY_ALL,
     SURELY_PIXELS,
@@ -26,6 +27,7 @@ IN_WORDS = {
 }
 ADD_SIZES = "Give the truth's images a width and height; for YOLO, keep the images with the labels."
 _ENOUGH = 20_000
+_OUTLINES = 1000  # a mask has to be decoded for its outline
 
 
 def look_like_corners(boxes: Array, sizes: Array) -> bool:
@@ -82,18 +84,19 @@ def check_same_units(rows: Rows, boxes: Array, truth: Truth) -> None:
         )
 
 
-def check_boxes_beside(rows: Rows, boxes: Array, outline: Array, reading: Reading) -> None:
+def check_boxes_beside(rows: Rows, boxes: Array, outline: Outlines, reading: Reading) -> None:
     """A box beside a mask or keypoints sets the detection's size. `outline` is around those."""
     about = f"{rows.name}: the boxes, which set each detection's size, look like"
-    if not reading.box_units and look_like_fractions(boxes) and outline.max() > SURELY_PIXELS:
+    sample = np.arange(0, len(boxes), len(boxes) // _OUTLINES + 1)
+    around = outline[sample]
+    if not reading.box_units and look_like_fractions(boxes) and around.max() > SURELY_PIXELS:
         fix = "Pass {--box-units:fractions}, or pixels if they are not."
         raise InputError(f"{about} fractions of the image.", fix, "box-units")
     if rows.box_format or reading.box_format:
         return
-    step = len(boxes) // _ENOUGH + 1
-    boxes, outline = boxes[::step], outline[::step]
+    boxes = boxes[sample]
     given, as_corners = (
-        np.median(box_iou(own, outline, np.zeros(len(own), bool)))
+        np.median(box_iou(own, around, np.zeros(len(own), bool)))
         for own in (boxes, as_xywh(boxes, "xyxy"))
     )
     if as_corners > max(given + 0.1, 0.5):

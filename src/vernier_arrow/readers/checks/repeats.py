@@ -8,12 +8,13 @@ from vernier_arrow.core.detections import Detections, Reading
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import counted, listed
 from vernier_arrow.core.truth import Truth
+from vernier_arrow.geometry.base import Outlines
 
 _NO_ACCIDENT = 3  # different detections; a coarse model may give one box twice
 
 
 def repeated_rows(
-    rows: Rows, detections: Detections, outline: Array, truth: Truth, reading: Reading
+    rows: Rows, detections: Detections, outline: Outlines, truth: Truth, reading: Reading
 ) -> Array:
     """Those to leave out. Unless the user has said what to do with them, they are refused."""
     image, repeated = detections.image, np.zeros(0, np.int64)
@@ -38,7 +39,7 @@ def repeated_rows(
     return repeated
 
 
-def _copies(detections: Detections, outline: Array, n_images: int) -> tuple[Array, int]:
+def _copies(detections: Detections, outline: Outlines, n_images: int) -> tuple[Array, int]:
     """The later copies on images where every detection has one, and the number of originals."""
     image, score = detections.image, detections.score
     # Only an image whose last detection has a twin needs a closer look.
@@ -46,13 +47,13 @@ def _copies(detections: Detections, outline: Array, n_images: int) -> tuple[Arra
     ends = np.append(np.flatnonzero(image[1:] != image[:-1]), len(image) - 1)
     last[image[ends]] = ends
     ties = np.flatnonzero(score == np.repeat(score[last[image[ends]]], np.diff(ends, prepend=-1)))
-    twin = last[image[ties]]
-    ties = ties[(ties != twin) & (outline[ties] == outline[twin]).all(axis=1) & (image[ties] >= 0)]
+    ties = ties[(ties != last[image[ties]]) & (image[ties] >= 0)]
+    ties = ties[(outline[ties] == outline[last[image[ties]]]).all(axis=1)]
     if not len(ties):
         return ties, 0
     rows = np.flatnonzero(np.isin(image, image[ties]))
-    columns = image, detections.category, score, np.nan_to_num(detections.area), outline
-    table = np.column_stack([column[rows] for column in columns])
+    columns = image, detections.category, score, np.nan_to_num(detections.area)
+    table = np.column_stack([*(column[rows] for column in columns), outline[rows]])
     _, first, which, counts = np.unique(
         table, axis=0, return_index=True, return_inverse=True, return_counts=True
     )

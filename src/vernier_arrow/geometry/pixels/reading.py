@@ -1,0 +1,165 @@
+"""Masks from the canonical column, in each of its forms. Malformed ones are refused."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core import limits
+from vernier_arrow.core.arrays import Array, blocks
+from vernier_arrow.core.arrow import flat_values, flatten, rows_as_lists, to_numpy
+from vernier_arrow.core.canonical import MASK_FORMS, Located, Rows
+from vernier_arrow.geometry.base import Instances
+from vernier_arrow.geometry.box import FRACTION_LIMIT
+from vernier_arrow.geometry.pixels.encoded import EncodedMasks, masks_from_text
+from vernier_arrow.geometry.pixels.polygons import masks_from_polygons
+from vernier_arrow.geometry.pixels.rle import MalformedMaskError, masks_from_counts
+from vernier_arrow.geometry.pixels.runs import Masks
+from vernier_arrow.kernel.threads import in_parallel
+
+M = TypeVar("M", Masks, EncodedMasks)
+_STRAY_SHARE = 0.01  # labelling tools leave a few polygons of two points
+_COUNTS_PER_BLOCK = 1 << 18
+_COORDINATES_PER_BLOCK = 1 << 16
+
+
+def read_masks(given: Instances) -> Masks:
+    return _read(given, masks_from_text, lambda masks, _: masks, Masks.join)
+
+
+def read_encoded(given: Instances) -> EncodedMasks:
+    return _read(given, EncodedMasks.from_text, EncodedMasks.from_masks, EncodedMasks.join)
+
+
+def _read(
+    given: Instances,
+    from_text: Callable[[pa.Array, Array], M],
+    from_masks: Callable[[Masks, Array], M],
+    join: Callable[[list[M]], M],
+) -> M:
+    if not len(given.rows):
+        return from_masks(Masks.join([]), np.zeros((0, 2), np.int64))
+    parts, placed = [], []
+    for form, own, array in _forms(given):
+        rows, sizes = given.rows.at(own.copy), given.sizes.take(own, axis=0)
+        is_rle = pa.types.is_struct(array.type)
+        sizes = checked_sizes(rows, _stated_sizes(rows, array, sizes) if is_rle else sizes)
+        if form == "compressed":
+            parts.append(_compressed(rows, array.field("counts"), sizes, from_text))
+        elif is_rle:
+            parts.append(from_masks(_uncompressed(rows, array.field("counts"), sizes), sizes))
+        else:
+            parts.append(from_masks(_polygons(rows, array, sizes), sizes))
+        placed.append(own)
+    return parts[0] if len(parts) == 1 else join(parts)[np.argsort(np.concatenate(placed))]
+
+
+def _forms(given: Instances) -> Iterator[tuple[str, Array, pa.Array]]:
+    """Each form that occurs, with its rows and their masks."""
+    union = given.rows.table["segmentation"]
+    for number, form in enumerate(MASK_FORMS):
+        if len(own := np.flatnonzero(to_numpy(union.type_codes) == number)):
+            yield form, own, _rectangles(given, own) if form == "box" else union.field(number)
+
+
+def _rectangles(given: Instances, rows: Array) -> pa.Array:
+    """The boxes of detections without a mask, as the polygons that pycocotools makes of them."""
+    assert given.boxes is not None
+    left, top, width, height = given.boxes[rows].T
+    right, bottom = left + width, top + height
+    corners = rows_as_lists(np.column_stack([left, top, left, bottom, right, bottom, right, top]))
+    return pa.LargeListArray.from_arrays(np.arange(len(rows) + 1), corners)
+
+
+def checked_sizes(rows: Located, sizes: Array) -> Array:
+    usable = (sizes >= 1) & (sizes == np.floor(sizes))
+    rows.refuse(
+        ~(usable[:, 0] & usable[:, 1]),
+        "a mask needs its image's size. Give a whole width and height.",
+    )
+    rows.refuse(
+        sizes[:, 0] * sizes[:, 1] > limits.MASK_PIXELS,
+        f"the image has more than {limits.MASK_PIXELS:,} pixels, the limit for masks. Tile it.",
+    )
+    return sizes.astype(np.int64)
+
+
+def _polygons(rows: Rows, array: pa.Array, sizes: Array) -> Masks:
+    width, height = sizes.T
+    polygons, mask_offsets = flatten(array)
+    by_polygon, (coordinates, offsets) = rows.by_element(mask_offsets), flat_values(polygons)
+    by_polygon.refuse(
+        np.diff(offsets) % 2 == 1, "a polygon has an odd count of numbers. Give x, y pairs."
+    )
+    by_polygon.by_element(offsets).refuse(
+        ~(np.abs(coordinates) <= limits.COORDINATE),
+        f"a polygon's coordinates must be finite and within ±{limits.COORDINATE:,.0f}.",
+    )
+    is_box = (np.diff(mask_offsets) == 1) & (np.diff(offsets[mask_offsets]) == 4)
+    if is_box.sum() > _STRAY_SHARE * len(rows):
+        problem = "the polygon has only four numbers, as a box has, so its mask would be empty."
+        rows.refuse(is_box, problem, "Give the outlines, or use {--iou-type:bbox}.")
+    if len(mask_offsets) > 3 and 0 < coordinates.max(initial=0) <= FRACTION_LIMIT < sizes.min() / 8:
+        raise rows.error(0, "the polygons look like fractions of the image. Give pixels.")
+    points, part_offsets = coordinates.reshape(-1, 2), offsets // 2
+
+    def rasterise(block: slice) -> Masks:
+        masks = mask_offsets[block.start : block.stop + 1]
+        parts = part_offsets[masks[0] : masks[-1] + 1]
+        own = points[parts[0] : parts[-1]]
+        return masks_from_polygons(
+            own, parts - parts[0], masks - masks[0], height[block], width[block]
+        )
+
+    work = blocks(np.diff(offsets[mask_offsets]), _COORDINATES_PER_BLOCK)
+    return Masks.join(list(in_parallel(rasterise, work, size=len(coordinates))))
+
+
+def _stated_sizes(rows: Located, array: pa.Array, sizes: Array) -> Array:
+    stated = flat_values(array.field("size"))[0].reshape(-1, 2)
+    stated = np.column_stack([stated[:, 1], stated[:, 0]])
+    differs = (stated != sizes) & ~np.isnan(sizes)
+    rows.refuse(
+        differs[:, 0] | differs[:, 1],
+        lambda row: (
+            f"the mask's size is {stated[row, 1]:g} × {stated[row, 0]:g} but its image's is "
+            f"{sizes[row, 1]:g} × {sizes[row, 0]:g} (height × width). Resize masks to their images."
+        ),
+    )
+    return stated
+
+
+def _malformed(problem: object) -> str:
+    return f"the mask's RLE is malformed: {problem}. Encode the mask again."
+
+
+def _compressed(
+    rows: Located, text: pa.Array, sizes: Array, from_text: Callable[[pa.Array, Array], M]
+) -> M:
+    try:
+        return from_text(text, sizes)
+    except MalformedMaskError as error:
+        problem = _malformed(error)
+        if text[error.mask].as_py()[:2] in (b"b'", b'b"'):
+            problem = "counts is the repr of Python bytes, b'...'. Save counts.decode()."
+        raise rows.error(error.mask, problem) from None
+
+
+def _uncompressed(rows: Located, lists: pa.Array, sizes: Array) -> Masks:
+    counts, offsets = flat_values(lists)
+    rows.by_element(offsets).refuse(
+        ~(np.abs(counts) <= limits.MASK_PIXELS) | (counts != np.floor(counts)),
+        _malformed("run lengths must be whole numbers"),
+    )
+
+    def decode(block: slice) -> Masks:
+        own = offsets[block.start : block.stop + 1]
+        whole = counts[own[0] : own[-1]].astype(np.int64)
+        try:
+            return masks_from_counts(whole, own - own[0], sizes[block].prod(axis=1))
+        except MalformedMaskError as error:
+            raise rows.error(block.start + error.mask, _malformed(error)) from None
+
+    work = blocks(np.diff(offsets), _COUNTS_PER_BLOCK)
+    return Masks.join(list(in_parallel(decode, work, size=len(counts))))
