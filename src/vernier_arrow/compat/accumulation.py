@@ -90,7 +90,10 @@ def _overlap(rules: Rules, objects: Objects, truth: Columns, found: Columns) -> 
     # Reading a whole `Truth` would correct its areas, and refuse what pycocotools lets pass.
     annotations = SimpleNamespace(shapes=own, area=truth["area"], category=truth["category"])
     sigmas = np.tile(rules.sigmas, (len(rules.categories), 1))
-    as_given = cast(Truth, SimpleNamespace(annotations=annotations, sigmas=sigmas))
+    settings = SimpleNamespace(extra_pixel=False)
+    as_given = cast(
+        Truth, SimpleNamespace(annotations=annotations, sigmas=sigmas, settings=settings)
+    )
     return GEOMETRIES[rules.iou_type].overlap(as_given, objects), shapes
 
 

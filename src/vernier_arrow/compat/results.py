@@ -37,6 +37,7 @@ def result_of(
         iou_thresholds=rules.thresholds,
         max_dets=rules.caps,
         use_cats=rules.use_cats,
+        protocol="coco",
         sigmas=rules.sigmas or None,
         gt_box_format="xywh",
         gt_box_units="pixels",

@@ -34,6 +34,7 @@ def float_table(records: Sequence[msgspec.Struct], width: int) -> Array:
         return np.zeros((0, width))
     first, packed = msgspec.msgpack.encode(records[0]), msgspec.msgpack.encode(records)
     start, table = len(packed) - len(first) * len(records), np.empty((len(records), width))
+    assert start <= 5  # the list's header
     place = 0
     for column in table.T:
         place = first.index(_DOUBLE, place) + 9  # names and headers never hold that byte

@@ -1,0 +1,31 @@
+"""The quick route gives what the general one does."""
+
+import pytest
+from support.helpers import evaluate, write_json
+
+import vernier_arrow as va
+
+BOX = {"category_id": 1, "bbox": [0, 0, 10, 10]}
+
+
+def truth_of(*ids):
+    images = [{"id": each, "file_name": f"picture{each}.jpg"} for each in ids]
+    objects = [BOX | {"image_id": each, "area": 100} for each in ids]
+    return {"images": images, "categories": [{"id": 1}], "annotations": objects}
+
+
+@pytest.mark.parametrize("named", [lambda n: True, lambda n: n == 0, lambda n: n == 2500])
+def test_names_on_some_records(named, tmp_path):
+    rows = [BOX | {"image_id": n % 100, "score": n / 3000} for n in range(3000)]
+    for number in filter(named, range(3000)):
+        rows[number]["file_name"] = f"picture{number % 100}.jpg"
+    gt, path = truth_of(*range(100)), write_json(tmp_path / "dt.json", rows)
+    assert evaluate(gt, path).per_detection.equals(evaluate(gt, rows).per_detection)
+
+
+def test_ids_are_never_rounded(tmp_path):
+    gt, row = truth_of(1, 2**53, 2**53 + 1), BOX | {"score": 1}
+    result = evaluate(gt, write_json(tmp_path / "large.json", [row | {"image_id": 2**53 + 1}]))
+    assert result.per_image["tp"].to_pylist() == [0, 0, 1]
+    with pytest.raises(va.InputError, match=r"1\.5"):
+        evaluate(gt, write_json(tmp_path / "half.json", [row | {"image_id": 1.5}]))
