@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import shapely
 from pycocotools.cocoeval import COCOeval
-from support.helpers import quietly
+from support import protocols
+from support.helpers import evaluate, quietly
 from support.oracle import AS_GIVEN, expected_stats
 from support.oriented import UNIT_SQUARE, lattice_shapes, polygons, respelled, shapely_iou
 
@@ -108,6 +109,27 @@ def test_ap_is_pycocotools_with_shapelys_iou(seed, monkeypatch):
         upright = va.Evaluator([{"image_id": 1, "label": 1, "bbox": [0] * 4}], **options[seed % 3])
     assert any(stats.values())
     assert dict(stats) == expected_stats(gt, found, upright.settings)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("protocol", ["voc07", "voc12"])
+def test_vocs_ap_is_the_references_with_shapelys_iou(seed, protocol, monkeypatch):
+    monkeypatch.setattr(protocols, "voc_iou", lambda *pair: shapely_iou(*pair)[0].round(12))
+    gt, found = awkward(seed)
+    for row in gt["annotations"]:
+        row["ignore"], row["iscrowd"] = row["iscrowd"], 0
+    result = evaluate(gt, found, iou_type="obb", protocol=protocol, class_map=0)
+    for row in (*gt["annotations"], *found):
+        row["bbox"] = row["poly"]
+    expected = [protocols.voc_class(gt, found, category, 0.5, protocol)[0] for category in (0, 1)]
+    assert result.per_class["ap50"].to_pylist() == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize(("protocol", "expected"), [("voc07", 0.944324), ("voc12", 0.953720)])
+def test_dota_equals_its_own_kit(protocol, expected, shared):
+    gt, found = (shared / "data" / "dota" / name for name in ("labelTxt", "detections.json"))
+    stats = evaluate(gt, found, iou_type="obb", protocol=protocol).stats
+    assert stats["ap50"] == pytest.approx(expected, abs=5e-7)
 
 
 def one_pair(actual, found):

@@ -19,7 +19,7 @@ RUNS = {
 }
 
 
-@pytest.fixture(scope="module", params=["coco"])
+@pytest.fixture(scope="module", params=["coco", "voc07"])
 def swept(request, tmp_path_factory):
     folder, options = (
         tmp_path_factory.mktemp("dota"),

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,18})(?:[.,]0{1,2})?")
@@ -10,7 +11,12 @@ _WHOLE = re.compile(r"(0|-?[1-9]\d{0,18})(?:[.,]0{1,2})?")
 
 def plain_name(name: object) -> str:
     """`Image ID`, `imageId` and `image_id` alike."""
-    return re.sub(r"[\W_]+", "", str(name)).lower()
+    return _plain(str(name))
+
+
+@lru_cache(4096)  # every run asks for the same few hundred
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).lower()
 
 
 def folded(text: str) -> str:

@@ -26,7 +26,10 @@ def other_numberings(sample: Sample) -> Iterator[Other]:
         category[rows],
         truth.annotations.category[objects],
     )
-    given, n_located = sample.by_object(objects[read == actual]), len(np.unique(objects))
+    given, n_located = (
+        sample.by_object(objects[read == actual]),
+        np.count_nonzero(sample.by_object(objects)),
+    )
     has_unknown, by_position = category.min() < 0, sample.reading.class_map is not None
     if written.dtype == object or given.sum() >= (1 if has_unknown else 0.9) * n_located:
         return

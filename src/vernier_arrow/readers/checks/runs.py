@@ -16,9 +16,9 @@ _BY_CHANCE = 2e-5  # for each run, so that a study of hundreds of weak ones rare
 
 
 def run_findings(detections: Detections, n_matched: int, truth: Truth) -> Iterator[Finding]:
-    score, blank = detections.score, _blank_images(detections.image, truth)[1]
+    score, (images, blank) = detections.score, _blank_images(detections.image, truth)
     n_blank, n_expected = int(blank.sum()), len(blank)
-    if early := stopped_early(detections.image, truth):
+    if early := _stopped_early(images, blank, not len(score), truth):
         yield early
     elif n_blank > _MANY_BLANK_IMAGES * n_expected:
         yield Finding(
@@ -40,9 +40,15 @@ def run_findings(detections: Detections, n_matched: int, truth: Truth) -> Iterat
 def _blank_images(detected: Array, truth: Truth) -> tuple[Array, Array]:
     """The images that have objects, and whether each is without detections."""
     has_objects, is_blank = np.zeros((2, truth.images.n_evaluated), bool)
-    has_objects[truth.annotations.image] = is_blank[:] = True
-    is_blank[detected[run_starts(detected)]] = False
-    return np.flatnonzero(has_objects), is_blank[has_objects]
+    has_objects[_without_repeats(truth.annotations.image)] = is_blank[:] = True
+    is_blank[_without_repeats(detected)] = False
+    images = np.flatnonzero(has_objects)
+    return images, is_blank.take(images)
+
+
+def _without_repeats(image: Array) -> Array:
+    """Rows mostly come image by image, and this is quicker than to mark an image for each."""
+    return image.take(np.flatnonzero(run_starts(image))).astype(np.intp)
 
 
 def stopped_early(detected: Array, truth: Truth) -> Finding | None:
@@ -50,11 +56,14 @@ def stopped_early(detected: Array, truth: Truth) -> Finding | None:
 
     A model goes through the images by id, by file name, or as the truth lists them.
     """
-    images, blank = _blank_images(detected, truth)
+    return _stopped_early(*_blank_images(detected, truth), not len(detected), truth)
+
+
+def _stopped_early(images: Array, blank: Array, is_empty: bool, truth: Truth) -> Finding | None:
     n_blank, stretch = int(blank.sum()), ""
     if not n_blank or n_blank < _LONG_STRETCH * len(blank):
         return None
-    if len(detected):
+    if not is_empty:
         names = np.array([truth.images.names[image] or "" for image in images.tolist()])
         keys = (images, names, images if truth.position is None else truth.position[images])
         if not (length := max(_stretch(blank[np.argsort(key, kind="stable")]) for key in keys)):
@@ -65,7 +74,7 @@ def stopped_early(detected: Array, truth: Truth) -> Finding | None:
         f"{n_blank:,} of {counted(len(blank), 'image')} with objects have no detections{stretch}, "
         "and count as missed. The run may have stopped early.",
         "If it covered a subset, pass {--images}.",
-        {"n_blank": n_blank, "n_images": len(blank), "is_empty": not len(detected)},
+        {"n_blank": n_blank, "n_images": len(blank), "is_empty": is_empty},
     )
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from vernier_arrow.core.arrays import Array, offsets_of, ranges
+from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges
 from vernier_arrow.core.canonical import Rows
 from vernier_arrow.core.detections import Detections, Reading
 from vernier_arrow.geometry.box import box_iou
 from vernier_arrow.protocols.prepared import PreparedTruth
 
-_DETECTIONS = 20_000
+_DETECTIONS, _USUALLY_ENOUGH = 20_000, 5_000
 _PAIRS = 12_000
 _HIT = 0.5
 
@@ -41,14 +41,9 @@ class Sample:
     stated: Reading  # the part of it that the user gave
 
     @cached_property
-    def _offsets(self) -> Array:
-        n_images = len(self.truth.images)
-        return offsets_of(np.bincount(self.truth.objects.image, minlength=n_images))
-
-    def objects_on(self, image: Array) -> tuple[Array, Array]:
-        """The first of each image's objects, and their number."""
-        first = self._offsets[image]
-        return first, np.where(image < 0, 0, self._offsets[image + 1] - first)
+    def _counts(self) -> Array:
+        """Of each image's objects; then none, for the two kinds of unknown image."""
+        return np.bincount(self.truth.objects.image, minlength=len(self.truth.images) + 2)
 
     @cached_property
     def rows(self) -> Array:
@@ -59,8 +54,13 @@ class Sample:
         count = len(image if among is None else among)
         rows = np.linspace(0, count - 1, min(count, _DETECTIONS)).astype(np.int64)
         rows = rows if among is None else among[rows]
-        rows = rows[np.argsort(-self.detections.score[rows])]
-        cost = np.cumsum(self.objects_on(image[rows])[1])
+        key = -self.detections.score.take(rows)
+        if len(rows) > _USUALLY_ENOUGH:  # the others need not be sorted
+            best = np.flatnonzero(key <= np.partition(key, _USUALLY_ENOUGH)[_USUALLY_ENOUGH])
+            if self._counts.take(image.take(rows.take(best))).sum() >= _PAIRS:
+                rows, key = rows.take(best), key.take(best)
+        rows = rows.take(np.argsort(key))
+        cost = np.cumsum(self._counts.take(image.take(rows)))
         return rows[: max(int(np.searchsorted(cost, _PAIRS)), 300)]
 
     @property
@@ -69,25 +69,26 @@ class Sample:
 
     def pairs_on(self, image: Array) -> tuple[Array, Array]:
         """Each position in the sample with each object of its image, but for crowds."""
-        first, count = self.objects_on(image)
-        which, objects = np.repeat(np.arange(len(image)), count), ranges(first, count)
-        is_single = ~self.truth.objects.crowd[objects]
-        return which[is_single], objects[is_single]
+        first, count = offsets_of(self._counts)[:-1].take(image), self._counts.take(image)
+        which, objects = owners(count), ranges(first, count)
+        single = np.flatnonzero(~self.truth.objects.crowd.take(objects))
+        return which.take(single), objects.take(single)
 
     @cached_property
     def pairs(self) -> tuple[Array, Array]:
-        return self.pairs_on(self.detections.image[self.rows])
+        return self.pairs_on(self.detections.image.take(self.rows))
 
     def _hits(self, boxes: Array | None, image: Array | None) -> tuple[Array, Array, Array]:
         which, objects = self.pairs if image is None else self.pairs_on(image)
-        rows = self.rows[which]
+        rows = self.rows.take(which)
         if self.boxes is None:
             overlap = self.truth.overlap.measure(self.detections.shapes, rows, objects, _HIT)
         else:
             found = self.boxes.take(rows, axis=0) if boxes is None else boxes.take(which, axis=0)
             actual = self.truth.annotations.shapes["bbox"].take(objects, axis=0)
             overlap = box_iou(found, actual, np.zeros(len(rows), bool))
-        return rows[overlap >= _HIT], objects[overlap >= _HIT], overlap[overlap >= _HIT]
+        hit = np.flatnonzero(overlap >= _HIT)
+        return rows.take(hit), objects.take(hit), overlap.take(hit)
 
     @cached_property
     def hits(self) -> tuple[Array, Array, Array]:
