@@ -1,5 +1,7 @@
 """Every way of writing oriented boxes gives the numbers of a COCO document with `poly`."""
 
+import json
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -195,6 +197,13 @@ def test_tables(form, expected):
     assert stats(form(TRUTH["annotations"]), form(FOUND)) == expected
     with pytest.raises(va.InputError, match='iou_type="obb"'):
         va.Evaluator(form(TRUTH["annotations"]))
+
+
+@pytest.mark.parametrize("image", [stem, lambda row: row["image_id"]])
+def test_json_of_several_pieces(image, tmp_path, expected):
+    rows = [row | {"image_id": image(row), "rbox": [5, 5, 9, 9, 0.5]} for row in FOUND]
+    (tmp_path / "dt.json").write_text(json.dumps(rows, indent=100))
+    assert stats(TRUTH, tmp_path / "dt.json") == expected
 
 
 def test_csv(tmp_path, expected):

@@ -1,4 +1,4 @@
-"""The quick route for the commonest large input: a COCO results list of boxes or masks."""
+"""The quick route for the commonest large input: a COCO results list of boxes, corners or masks."""
 
 import re
 from typing import Any
@@ -18,6 +18,7 @@ from vernier_arrow.storage.files import File
 
 _GLANCE_BYTES = 1 << 17
 _CLASS_NAME = re.compile(rb'"(?:%b)"\s*:\s*"' % "|".join(fields.CLASS_NAME).encode())
+_WIDTHS = {"bbox": 4, "poly": 8}
 _Box = tuple[float, float, float, float]
 
 
@@ -31,6 +32,18 @@ class _Result(msgspec.Struct, gc=False):
 
 class _BoxResult(_Result, gc=False, kw_only=True):
     bbox: _Box
+
+
+class _OrientedResult(_Result, gc=False, kw_only=True):
+    poly: tuple[float, float, float, float, float, float, float, float]
+
+
+def _by_stem(form: type[_Result], *others: tuple[str, Any]) -> Any:
+    """With text as the image's id, as ultralytics writes it. Any other field might name a file."""
+    own = [("image_id", str), *others]
+    return msgspec.defstruct(
+        "_ByStem", own, bases=(form,), kw_only=True, forbid_unknown_fields=True
+    )
 
 
 class _Compressed(msgspec.Struct, gc=False):
@@ -48,8 +61,12 @@ class _BoxAndMaskResult(_BoxResult, gc=False, kw_only=True):
 
 
 _FORMS: dict[str, tuple[Any, ...]] = {
-    "bbox": (list[_BoxResult],),
-    "segmentation": (list[_BoxAndMaskResult], list[_MaskResult]),
+    "bbox": (_BoxResult, _by_stem(_BoxResult)),
+    "poly": (
+        _OrientedResult,
+        _by_stem(_OrientedResult, ("rbox", tuple[float, float, float, float, float])),
+    ),
+    "segmentation": (_BoxAndMaskResult, _MaskResult),
 }
 
 
@@ -61,7 +78,7 @@ def read_coco_results(request: Request) -> Dataset | None:
         return None  # names outrank numbers, and are not read here
     for form in _FORMS.get(request.geometry.column, ()):
         try:
-            records = _read(file, msgspec.json.Decoder(form))
+            records = _read(file, msgspec.json.Decoder(list[form]))  # type: ignore[valid-type]
         except (msgspec.DecodeError, OverflowError, RecursionError, UnicodeDecodeError):
             continue
         return Dataset(object_rows(records, request))
@@ -71,29 +88,33 @@ def read_coco_results(request: Request) -> Dataset | None:
 def _read(file: File, decoder: msgspec.json.Decoder[Any]) -> Records:
     tables: list[Array] = []
     counts: list[pa.Array] = []
+    stems: list[pa.Array] = []
     file_names: list[str | None] = []
     for piece in pieces(file.data):
         if not (rows := decoder.decode(piece)):
             return Records.from_rows([], str(file))
-        has_box, has_mask = (hasattr(rows[0], name) for name in ("bbox", "segmentation"))
+        shape = next((name for name in _WIDTHS if hasattr(rows[0], name)), "")
+        width, has_mask = _WIDTHS.get(shape, 0), hasattr(rows[0], "segmentation")
+        if isinstance(rows[0].image_id, str):
+            stems.append(_take_stems(rows))
         # Names are needed from every record or not at all, and the first record says which.
         names = _take_names(rows)
         if file_names or (not tables and names[0]):
             file_names += names
         if has_mask:
             counts.append(_take_counts(rows))
-        tables.append(float_table(rows, 3 + 4 * has_box + 2 * has_mask))
+        tables.append(float_table(rows, 3 + width + 2 * has_mask))
 
     def numbers(which: int | slice) -> Array:
         return np.concatenate([table[:, which] for table in tables])
 
     columns = {
-        "image_id": from_numpy(whole_numbers(numbers(0))),
+        "image_id": pa.concat_arrays(stems) if stems else from_numpy(whole_numbers(numbers(0))),
         "category_id": from_numpy(whole_numbers(numbers(1))),
         "score": from_numpy(numbers(2)),
     }
-    if has_box:
-        columns["bbox"] = fixed_lists(numbers(slice(3, 7)))
+    if shape:
+        columns[shape] = fixed_lists(numbers(slice(3, 3 + width)))
     if has_mask:
         parts = [fixed_lists(whole_numbers(numbers(slice(-2, None)))), pa.concat_arrays(counts)]
         columns["segmentation"] = pa.StructArray.from_arrays(parts, ["size", "counts"])
@@ -109,6 +130,13 @@ def _take_names(rows: list[Any]) -> list[str | None]:
         for row in rows:
             row.file_name = None
     return names
+
+
+def _take_stems(rows: list[Any]) -> pa.Array:
+    stems = pa.array([row.image_id for row in rows], pa.large_string())
+    for row in rows:
+        row.image_id = 0.0
+    return stems
 
 
 def _take_counts(rows: list[Any]) -> pa.Array:
