@@ -19,7 +19,7 @@ from vernier_arrow.geometry.pixels.runs import RUNS_PER_BLOCK, Masks
 from vernier_arrow.kernel.threads import in_parallel
 
 T = TypeVar("T")
-_CHARACTERS_PER_BLOCK = 1 << 19
+_CHARACTERS_PER_BLOCK = 1 << 18
 
 
 @dataclass(frozen=True)

@@ -53,83 +53,93 @@ class RunLengths:
 
 def decode_text(text: Array, offsets: Array, pixels: Array) -> RunLengths:
     """From uint8 characters. Every mask is checked, and must have as many `pixels` as its image."""
-    first, numbers, number_offsets = _numbers(text, offsets)
-    # A mask that holds the image's last pixel has no gap after its last run, and is given one.
-    is_odd = np.diff(number_offsets) % 2 == 1
-    if is_odd.any():
-        numbers = np.insert(numbers, number_offsets[1:][is_odd], 0)
-    offsets = offsets_of((np.diff(number_offsets) + 1) // 2)
-    packed = _undo_differences(numbers, offsets)
-    numbers[2 * offsets[1:][is_odd] - 1] = 0
+    first, numbers, offsets, is_padded = _numbers(text, offsets)
+    n_runs = np.diff(offsets)
+    filled = np.flatnonzero(n_runs)
+    packed = _undo_differences(numbers, offsets.take(filled))
+    numbers[2 * offsets[1:][is_padded] - 1] = 0
 
-    if numbers.min(initial=0) < 0:
+    if (largest := int(numbers.view(np.uint32).max(initial=0))) >= 2**31:
         _refuse_any(numbers < 0, 2 * offsets, _NEGATIVE_RUN)
     _refuse_any(first < 0, None, _NEGATIVE_RUN)
-    area, gaps = reduce_lists(np.add, packed, offsets, 0).view(np.uint32).reshape(-1, 2).T
-    _refuse_any(first + area + gaps != pixels, None, _WRONG_TOTAL)
-    if numbers.sum(dtype=np.int64) != (pixels - first).sum():  # a total went past 32 bits
-        total = reduce_lists(np.add, numbers.astype(np.int64), 2 * offsets, 0)
-        _refuse_any(first + total != pixels, None, _WRONG_TOTAL)
+    if largest * int(n_runs.max(initial=0)) < 2**32:  # neither half can overflow
+        totals = reduce_lists(np.add, packed, offsets, 0).view(np.uint32).reshape(-1, 2).T
+    else:
+        totals = reduce_lists(np.add, numbers.reshape(-1, 2).T.astype(np.int64), offsets, 0)
+    _refuse_any(first + totals[0] + totals[1] != pixels, None, _WRONG_TOTAL)
 
-    spans, filled = np.zeros((len(first), 2), np.int32), np.flatnonzero(np.diff(offsets))
-    spans[filled, 0] = first[filled]
-    spans[filled, 1] = pixels[filled] - numbers[2 * offsets[filled + 1] - 1]
-    return RunLengths(numbers.reshape(-1, 2), offsets, area.astype(np.float64), spans)
+    spans = np.zeros((len(first), 2), np.int32)
+    spans[filled, 0] = first.take(filled)
+    spans[filled, 1] = pixels.take(filled) - numbers.take(2 * offsets.take(filled + 1) - 1)
+    return RunLengths(numbers.reshape(-1, 2), offsets, totals[0].astype(np.float64), spans)
 
 
-def _numbers(text: Array, offsets: Array) -> tuple[Array, Array, Array]:
-    """Each mask's first number; and its others, as int32, with their offsets."""
-    _refuse_any(np.diff(offsets) == 0, None, "its counts are empty")
-    code = text - np.uint8(_FIRST_CHARACTER)
-    if code.max(initial=0) > 63:
+def _numbers(text: Array, offsets: Array) -> tuple[Array, Array, Array, Array]:
+    """Each mask's first number; its others, as int32; the offsets of their pairs; and whether its
+    last pair is padded with an arbitrary number, as when it holds the image's last pixel.
+    """
+    _refuse_any(offsets[1:] == offsets[:-1], None, "its counts are empty")
+    code = np.empty(len(text) + 1, np.uint8)
+    np.subtract(text, np.uint8(_FIRST_CHARACTER), out=code[:-1])
+    code[-1] = 0  # as if another mask followed
+    if code.max() > 63:
         _refuse_any(code > 63, offsets, "its counts hold a character that COCO's RLE does not use")
-    goes_on = code >= _MORE
-    _refuse_any(goes_on[offsets[1:] - 1], None, "its counts end in the middle of a number")
+    is_last = code < _MORE
+    _refuse_any(~is_last.take(offsets[1:] - 1), None, "its counts end in the middle of a number")
 
     # Nearly all numbers are of one character. The others, and the first ones, are read apart.
-    is_apart = goes_on.copy()
-    np.greater(goes_on[1:], goes_on[:-1], out=is_apart[1:])
-    is_apart[offsets[:-1]] = True
+    is_apart = np.empty(len(code), bool)
+    np.less(is_last[1:], is_last[:-1], out=is_apart[1:])
+    is_apart[offsets] = True
     starts = np.flatnonzero(is_apart)
     firsts = np.searchsorted(starts, offsets)
-    values, lengths = _numbers_at(code, starts)
-    _refuse_any((lengths > _LONGEST_NUMBER) | (np.abs(values) >= 2**31), firsts, _TOO_LARGE)
+    values, extra = _numbers_at(code, starts)
+    if extra.max() >= _LONGEST_NUMBER - 1:
+        _refuse_any((extra >= _LONGEST_NUMBER) | (np.abs(values) >= 2**31), firsts, _TOO_LARGE)
+    first_values, first_ends = values.take(firsts[:-1]), offsets + extra.take(firsts)
 
-    first_values, is_later = values[firsts[:-1]], np.ones(len(starts), bool)
-    is_later[firsts[:-1]] = False
-    goes_on[offsets[:-1] + lengths[firsts[:-1]] - 1] = True
-    n_skipped = offsets_of(lengths - is_later)
-    numbers = _signed(code[~goes_on]).astype(np.int32)
-    numbers[(starts - n_skipped[:-1])[is_later]] = values[is_later]
-    return first_values, numbers, offsets - n_skipped[firsts]
+    # First numbers are left out, unless the mask before needs one as its padding.
+    n_others = np.diff(offsets) - np.add.reduceat(extra, firsts)[:-1] - 1
+    is_padded = (n_others & 1).astype(bool)
+    is_dropped = np.append(True, ~is_padded)
+    is_last[first_ends] = ~is_dropped
+    extra[firsts] += is_dropped
+    numbers = _signed(code[is_last]).astype(np.int32)
+    is_later = np.ones(len(starts), bool)
+    is_later[firsts] = False
+    numbers[(starts - offsets_of(extra)[:-1])[is_later]] = values[is_later]
+    return first_values, numbers, offsets_of((n_others + 1) >> 1), is_padded
 
 
 def _signed(last_digits: Array) -> Array:
-    signed: Array = (last_digits.view(np.int8) ^ _NEGATIVE) - _NEGATIVE
+    """In place."""
+    signed = last_digits.view(np.int8)
+    signed ^= _NEGATIVE
+    signed -= _NEGATIVE
     return signed
 
 
 def _numbers_at(code: Array, starts: Array) -> tuple[Array, Array]:
-    """The values of the numbers that begin there, and how many characters each takes."""
+    """The values of the numbers that begin there, and their characters beyond the first."""
     digits = code.take(starts)
-    values, lengths = (digits & _DIGIT).astype(np.int64), np.ones(len(starts), np.int64)
+    values, extra = (digits & _DIGIT).astype(np.int64), np.zeros(len(starts), np.int64)
     longer = np.flatnonzero(digits >= _MORE)
     for place in range(1, _LONGEST_NUMBER + 1):
         if not len(longer):
             break
         digits = code.take(starts.take(longer) + place)
         values[longer] = values.take(longer) | (digits & _DIGIT).astype(np.int64) << 5 * place
-        lengths[longer] = place + 1
-        longer = longer[digits >= _MORE]
-    spare_bits = 64 - 5 * lengths
-    return values << spare_bits >> spare_bits, lengths
+        extra[longer] = place
+        longer = longer.compress(digits >= _MORE)
+    spare_bits = 59 - 5 * extra
+    return values << spare_bits >> spare_bits, extra
 
 
-def _undo_differences(numbers: Array, offsets: Array) -> Array:
+def _undo_differences(numbers: Array, firsts: Array) -> Array:
     """In place. A run and its gap are summed together, as the halves of one 64-bit integer."""
     packed = numbers.view(np.int64)
-    packed -= (packed & 1 << 31) << 1  # a negative lower half borrows from the upper
-    firsts = offsets[:-1][np.diff(offsets) > 0]
+    packed ^= 1 << 31
+    packed -= 1 << 31  # so a negative lower half has borrowed from the upper
     if len(firsts):
         packed[firsts[1:]] -= np.add.reduceat(packed, firsts)[:-1]  # so each mask starts afresh
     return np.cumsum(packed, out=packed)

@@ -133,9 +133,11 @@ def _parsed(text: str) -> Any:
 
 
 def _form(cell: Any) -> int:
+    if isinstance(cell, list | tuple):
+        return _POLYGONS if cell else -1
     if isinstance(cell, dict | Mapping) and (counts := cell.get("counts")) is not None:
         return _COMPRESSED if isinstance(counts, str | bytes) else _RUN_LENGTHS
-    return _POLYGONS if isinstance(cell, list | tuple) and cell else -1
+    return -1
 
 
 def _split(form: int, cells: list[Any]) -> dict[str, Any]:
