@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import warnings
 from functools import partial
 
 import msgspec
@@ -113,6 +114,7 @@ def _our_process(n_images):
 
 
 def oriented(rivals):
+    warnings.filterwarnings("ignore", "hotcoco")
     report("oriented boxes in memory", in_turn(_in_memory(), 5))
     theirs = partial(process, "benches.peers", PEER, "obb", 1, *_files(_IMAGES, False), read=float)
     ours = partial(_our_process, _IMAGES)

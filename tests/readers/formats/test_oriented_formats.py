@@ -18,6 +18,9 @@ from support.oriented import (
 )
 
 import vernier_arrow as va
+from vernier_arrow.geometry import GEOMETRIES
+from vernier_arrow.readers.formats.coco_results import read_coco_results
+from vernier_arrow.readers.formats.columns import Request
 
 TRUTH, FOUND = oriented_truth(), oriented_detections()
 EIGHT = [f"{axis}{corner}" for corner in "1234" for axis in "xy"]
@@ -204,6 +207,19 @@ def test_json_of_several_pieces(image, tmp_path, expected):
     rows = [row | {"image_id": image(row), "rbox": [5, 5, 9, 9, 0.5]} for row in FOUND]
     (tmp_path / "dt.json").write_text(json.dumps(rows, indent=100))
     assert stats(TRUTH, tmp_path / "dt.json") == expected
+
+
+@pytest.mark.parametrize("image", ["street_001", 7])
+@pytest.mark.parametrize(
+    ("iou_type", "shape"),
+    [("bbox", {"bbox": [1, 2, 3, 4]}), ("obb", {"rbox": [9] * 5, "poly": [*range(8)]})],
+)
+def test_the_quick_route_reads_ultralytics_json(image, iou_type, shape, tmp_path):
+    row = {"image_id": image, "file_name": "a.jpg", "category_id": 3, "score": 1} | shape
+    file = write_json(tmp_path / "predictions.json", [row] * 2)
+    read = read_coco_results(Request(file, GEOMETRIES[iou_type], is_truth=False))
+    names = [name for name in row if name != "rbox"]
+    assert read.objects.table.select(names).to_pylist() == [{n: row[n] for n in names}] * 2
 
 
 def test_csv(tmp_path, expected):

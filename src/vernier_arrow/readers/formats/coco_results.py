@@ -20,6 +20,7 @@ _GLANCE_BYTES = 1 << 17
 _CLASS_NAME = re.compile(rb'"(?:%b)"\s*:\s*"' % "|".join(fields.CLASS_NAME).encode())
 _WIDTHS = {"bbox": 4, "poly": 8}
 _Box = tuple[float, float, float, float]
+_Corners = tuple[float, float, float, float, float, float, float, float]
 
 
 # Every number is a float, for `float_table`.
@@ -35,15 +36,24 @@ class _BoxResult(_Result, gc=False, kw_only=True):
 
 
 class _OrientedResult(_Result, gc=False, kw_only=True):
-    poly: tuple[float, float, float, float, float, float, float, float]
+    poly: _Corners
 
 
-def _by_stem(form: type[_Result], *others: tuple[str, Any]) -> Any:
-    """With text as the image's id, as ultralytics writes it. Any other field might name a file."""
-    own = [("image_id", str), *others]
-    return msgspec.defstruct(
-        "_ByStem", own, bases=(form,), kw_only=True, forbid_unknown_fields=True
-    )
+# ultralytics writes a file's stem as the id. Any other field might name the file too.
+class _ByStem(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    image_id: str
+    category_id: float
+    score: float
+    file_name: str | None = None
+
+
+class _BoxByStem(_ByStem, gc=False, kw_only=True):
+    bbox: _Box
+
+
+class _OrientedByStem(_ByStem, gc=False, kw_only=True):
+    poly: _Corners
+    rbox: tuple[float, float, float, float, float]
 
 
 class _Compressed(msgspec.Struct, gc=False):
@@ -61,11 +71,8 @@ class _BoxAndMaskResult(_BoxResult, gc=False, kw_only=True):
 
 
 _FORMS: dict[str, tuple[Any, ...]] = {
-    "bbox": (_BoxResult, _by_stem(_BoxResult)),
-    "poly": (
-        _OrientedResult,
-        _by_stem(_OrientedResult, ("rbox", tuple[float, float, float, float, float])),
-    ),
+    "bbox": (_BoxResult, _BoxByStem),
+    "poly": (_OrientedResult, _OrientedByStem),
     "segmentation": (_BoxAndMaskResult, _MaskResult),
 }
 
