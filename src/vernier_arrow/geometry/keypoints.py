@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrays import Array, run_starts, stable_order
 from vernier_arrow.core.arrow import flat_values
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.truth import Truth
@@ -12,6 +12,7 @@ from vernier_arrow.geometry.box import SURELY_PIXELS, box_area, look_like_fracti
 from vernier_arrow.geometry.pixels.reading import read_encoded
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Candidates, Overlap, whole_cells
+from vernier_arrow.kernel.threads import in_parallel
 
 # Divided as pycocotools divides them: typing 0.026 would differ in the last bit.
 COCO_SIGMAS = (
@@ -20,6 +21,10 @@ COCO_SIGMAS = (
 
 
 _SHARE_OF_BOX = 0.53  # what xtcocotools, mmpose and ultralytics take for a missing area
+_LARGEST = 1e150  # beyond it, a square is no longer finite
+_ROUNDING = 1e-9  # far more than a similarity can be off
+_POSES_PER_BLOCK = 1 << 11
+_PAIRS_PER_BLOCK = 1 << 16
 
 
 class Keypoints(Geometry):
@@ -92,55 +97,112 @@ def _points(given: Instances, is_truth: bool) -> Array:
     )
     if is_truth:  # no metric reads where an unlabelled keypoint is, and FiftyOne writes NaN there
         values = np.where(np.isnan(values) & np.repeat(values[2::3] == 0, 3), 0, values)
-    rows.by_element(offsets).refuse(
-        ~(np.abs(values) < 1e150), "a keypoint is NaN or infinite. Every number must be finite."
-    )
+    if not (values.min(initial=0) > -_LARGEST and values.max(initial=0) < _LARGEST):
+        problem = "a keypoint is NaN or infinite. Every number must be finite."
+        rows.by_element(offsets).refuse(~(np.abs(values) < _LARGEST), problem)
+    if (expected == sigmas.shape[1]).all():
+        return values.reshape(len(rows), sigmas.shape[1], 3)
     keypoints = np.full((len(rows), sigmas.shape[1], 3), np.nan)
     present = np.arange(sigmas.shape[1]) < expected[:, None]
     keypoints[present] = values[np.repeat(known, lengths)].reshape(-1, 3)
     return keypoints
 
 
+def _bounds(keypoints: Array) -> Array:
+    """(4, n): the least x and y of each record's keypoints, then the greatest."""
+    bounds = np.empty((4, len(keypoints)))
+
+    def fill(start: int) -> None:
+        block = slice(start, start + _POSES_PER_BLOCK)
+        by_point = keypoints[block, :, :2].T.copy()  # numpy reduces a short last axis slowly
+        np.fmin.reduce(by_point, axis=1, out=bounds[:2, block])
+        np.fmax.reduce(by_point, axis=1, out=bounds[2:, block])
+
+    list(in_parallel(fill, range(0, len(keypoints), _POSES_PER_BLOCK), size=len(keypoints)))
+    return bounds
+
+
 def _extent(keypoints: Array) -> Array:
     """The box around each record's keypoints, labelled or not, as pycocotools takes it."""
-    low, high = (bound.reduce(keypoints[:, :, :2], axis=1) for bound in (np.fmin, np.fmax))
-    box: Array = np.nan_to_num(np.hstack([low, high - low]))
+    left, top, right, bottom = _bounds(keypoints)
+    box = np.column_stack([left, top, right - left, bottom - top])
+    box[np.isnan(box)] = 0
     return box
 
 
 class KeypointOverlap:
+    """An object is compared by its labelled points or, without any, by its box tripled in size."""
+
     def __init__(
         self, objects: Objects, keypoints: Array, boxes: Array, area: Array, sigmas: Array
     ) -> None:
         """`sigmas` is (n, k), with NaN after the last keypoint of an object's class."""
-        self._objects, self._keypoints, self._boxes, self._area = objects, keypoints, boxes, area
-        self._variance = (sigmas * 2) ** 2
         labelled = keypoints[:, :, 2] > 0
-        self._unlabelled = np.asarray(~labelled.any(axis=1))
-        self._compared = np.where(self._unlabelled[:, None], ~np.isnan(sigmas), labelled)
+        is_blank = ~labelled.any(axis=1)
+        compared = np.where(is_blank[:, None], ~np.isnan(sigmas), labelled)
+        self._objects, self._scale = objects, area + np.spacing(1)
+        # numpy's order of addition depends on the number of terms, so pairs are grouped by it.
+        self._kind = (2 * compared.sum(axis=1) + is_blank).astype(np.int32)
+        self._points = np.argsort(~compared, axis=1, kind="stable")  # the compared ones first
+        self._x, self._y, self._variance = (
+            np.take_along_axis(own, self._points, axis=1)
+            for own in (keypoints[:, :, 0], keypoints[:, :, 1], (sigmas * 2) ** 2)
+        )
+        corner, size = boxes[:, :2].T, boxes[:, 2:].T
+        tripled = np.vstack([corner - size, corner + size * 2])
+        around = _bounds(np.where(labelled[:, :, None], keypoints, np.nan))
+        self._bounds = np.where(is_blank, tripled, around)
+        self._spread = 2 * self._scale * np.fmax.reduce(self._variance, axis=1)
 
     def candidates(self, shapes: Array, rows: Array, cell: Array, floor: float) -> Candidates:
         return whole_cells(self._objects, cell)
 
     def measure(self, shapes: Array, rows: Array, objects: Array, floor: float) -> Array:
-        dx, dy = (self._distance(shapes[rows, :, axis], objects, axis) for axis in (0, 1))
-        scale = self._area[objects, None] + np.spacing(1)
-        error = (dx**2 + dy**2) / self._variance[objects] / scale / 2
-        compared = self._compared[objects]
-        n_compared = compared.sum(axis=1)
-        similarity = np.zeros(len(rows))
-        # numpy's order of addition depends on the length, so each length is summed on its own.
-        for length in np.unique(n_compared[n_compared > 0]):
-            pairs = np.flatnonzero(n_compared == length)
-            terms = np.exp(-error[pairs][compared[pairs]]).reshape(-1, length)
-            similarity[pairs] = terms.sum(axis=1) / length
+        shapes, similarity = np.ascontiguousarray(shapes), np.zeros(len(rows))
+        floor -= _ROUNDING
+
+        def fill(start: int) -> None:
+            block = slice(start, start + _PAIRS_PER_BLOCK)
+            near = start + self._near(shapes, rows[block], objects[block], floor)
+            near = near.take(stable_order(self._kind.take(objects.take(near))))
+            cuts = np.flatnonzero(np.diff(self._kind.take(objects.take(near)))) + 1
+            for pairs in filter(len, np.split(near, cuts)):
+                error = self._errors(shapes, rows.take(pairs), objects.take(pairs))
+                similarity[pairs] = _similarity(error, floor)
+
+        starts = range(0, len(rows), _PAIRS_PER_BLOCK)
+        list(in_parallel(fill, starts, size=len(rows) - _PAIRS_PER_BLOCK))
         return similarity
 
-    def _distance(self, position: Array, objects: Array, axis: int) -> Array:
-        """To the labelled point or, for an object without any, to its box tripled in size."""
-        distance: Array = position - self._keypoints[objects, :, axis]
-        blank = np.flatnonzero(self._unlabelled[objects])
-        start, size = (self._boxes[objects[blank], side, None] for side in (axis, axis + 2))
-        before, after = start - size - position[blank], position[blank] - (start + size * 2)
-        distance[blank] = np.maximum(before, 0) + np.maximum(after, 0)
-        return distance
+    def _near(self, shapes: Array, rows: Array, objects: Array, floor: float) -> Array:
+        """The pairs that could reach `floor`: no two points are closer than their bounds are."""
+        if floor <= 0:
+            return np.arange(len(rows))
+        is_new = run_starts(rows)
+        own = _bounds(shapes.take(rows[is_new], axis=0)).take(np.cumsum(is_new) - 1, axis=1)
+        other = self._bounds.take(objects, axis=1)
+        gap = np.maximum(np.maximum(own[:2] - other[2:], other[:2] - own[2:]), 0) ** 2
+        return np.flatnonzero(gap[0] + gap[1] <= self._spread.take(objects) * -np.log(floor))
+
+    def _errors(self, shapes: Array, rows: Array, objects: Array) -> Array:
+        """(pairs, compared points), for objects of one kind, computed as in pycocotools."""
+        length, is_blank = divmod(int(self._kind[objects[0]]), 2)
+        place = 3 * (self._points[objects, :length] + (rows * np.int64(shapes.shape[1]))[:, None])
+        dx, dy = shapes.take(place), shapes.take(place + 1)
+        if is_blank:
+            left, top, right, bottom = self._bounds[:, objects, None]
+            dx = np.maximum(left - dx, 0) + np.maximum(dx - right, 0)
+            dy = np.maximum(top - dy, 0) + np.maximum(dy - bottom, 0)
+        else:
+            dx, dy = dx - self._x[objects, :length], dy - self._y[objects, :length]
+        squares = dx**2 + dy**2
+        error: Array = squares / self._variance[objects, :length] / self._scale[objects, None] / 2
+        return error
+
+
+def _similarity(error: Array, floor: float) -> Array:
+    """The mean of exp(-error); zero if even that of 1 / (1 + error) is below `floor`."""
+    similarity, length = np.zeros(len(error)), error.shape[1]
+    hopeful = np.flatnonzero(np.einsum("ij->i", 1 / (1 + error)) >= floor * length)
+    similarity[hopeful] = np.exp(-error.take(hopeful, axis=0)).sum(axis=1) / max(length, 1)
+    return similarity
