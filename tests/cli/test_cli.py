@@ -179,3 +179,13 @@ def test_no_kind_of_input_is_overwritten(cli, tmp_path):
     ):
         assert "is an input" in cli(*command, "--gt=gt.json", f"--emit=text={target}").err
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+def test_per_image_at_a_score(cli, command):
+    def total(*more):
+        rows = cli(*command, "--table=per_image", "--emit=json", *more).json["rows"]
+        return sum(row["n_detections"] for row in rows)
+
+    assert total("--min-score=0.5") == sum(row["score"] >= 0.5 for row in detections()) < total()
+    refused = cli(*command, "--min-score=0.5")
+    assert refused.status == 2 and "--table per_image" in refused.err
