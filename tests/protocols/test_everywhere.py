@@ -99,9 +99,11 @@ def test_robustness_and_the_gate_use_the_first_metric(options, swept):
     assert (row["metric"], row["p"]) == (name, clean)
     with quietly():
         gate = {"max_drop": 0.01, "resamples": 20}
-        assert set(va.compare(swept, models=("weak", "strong"), **gate)["metric"].to_pylist()) == {name}
+        assert set(
+            va.compare(swept, base="weak", candidate="strong", **gate)["metric"].to_pylist()
+        ) == {name}
         with pytest.raises(va.GateError):
-            va.compare(swept, models=("strong", "weak"), **gate)
+            va.compare(swept, base="strong", candidate="weak", **gate)
         assert set(va.hotspots(swept, resamples=20)["metric"].to_pylist()) == {name}
 
 
@@ -113,7 +115,8 @@ def test_a_study_takes_no_runs_under_other_rules(swept):
 
 def test_an_lvis_study_takes_no_truth_with_other_lists(tmp_path):
     gt, runs = lvis_truth(), {"clean": detections()}
-    va.sweep(gt, runs, tmp_path, protocol="lvis")
+    with quietly():
+        va.sweep(gt, runs, tmp_path, protocol="lvis")
     gt["images"][0]["not_exhaustive_category_ids"] = [1, 2, 3, 5]
     with pytest.raises(va.InputError, match="another ground truth"):
         va.sweep(gt, runs, tmp_path, protocol="lvis")
@@ -123,19 +126,19 @@ def test_an_lvis_study_takes_no_truth_with_other_lists(tmp_path):
 def test_diagnosis_at_another_threshold_equals_an_evaluation_at_it(options, seed):
     gt, found = federated(seed) if seed else (lvis_truth(), detections())
     usual = evaluate(gt, found, **options, **AS_GIVEN)
-    at_it = evaluate(gt, found, iou_thresholds=1 / 3, **options, **AS_GIVEN)
+    at_it = evaluate(gt, found, iou_thresholds=0.25, **options, **AS_GIVEN)
     with quietly():
         for diagnose in (va.error_breakdown, va.confusion, va.operating_points):
-            tables = (diagnose(each, iou=1 / 3, min_score=-2) for each in (usual, at_it))
+            tables = (diagnose(each, iou=0.25, min_score=-2) for each in (usual, at_it))
             assert next(tables).to_pylist() == next(tables).to_pylist()
-        base = va.error_breakdown(at_it, iou=1 / 3)["base_ap"][0].as_py()
+        base = va.error_breakdown(at_it, iou=0.25)["base_ap"][0].as_py()
     assert base == pytest.approx(next(iter(at_it.stats.values())), abs=1e-12)
 
 
 def test_the_report_names_the_rules(options, swept, tmp_path):
     with quietly():
         for source in (swept, swept.result("weak/clean")):
-            va.report(source, tmp_path / "report.html")
+            va.write_report(source, tmp_path / "report.html")
             words = "from_10=100:1600" if "area_ranges" in options else options["protocol"]
             assert words in (tmp_path / "report.html").read_text()
 

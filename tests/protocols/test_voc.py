@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.helpers import detections, evaluate, truth
+from support.helpers import CLASS_IDS, detections, evaluate, truth
 from support.oracle import AS_GIVEN
 from support.protocols import in_whole_pixels, voc_class, voc_stat
 
@@ -97,6 +97,13 @@ def test_difficult_objects_deserve_no_warning():
     gt["annotations"][0]["ignore"] = 1
     assert [each.code for each in evaluate(gt, detections()).findings] == ["ignore-flag"]
     assert not evaluate(gt, detections(), protocol="voc07").findings
+
+
+@pytest.mark.parametrize("threshold", [0.6, 2 / 3])
+def test_any_single_threshold_is_the_first_line(threshold):
+    result = evaluate(truth(), detections(), protocol="voc12", iou_thresholds=threshold)
+    expected = [voc_class(truth(), detections(), n, threshold, "voc12")[0] for n in CLASS_IDS]
+    assert next(iter(result.stats.values())) == pytest.approx(np.mean(expected), abs=1e-12)
 
 
 def test_curves_have_the_protocols_recall_points():

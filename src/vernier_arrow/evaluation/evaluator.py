@@ -3,8 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from vernier_arrow.core.canonical import Dataset
 from vernier_arrow.core.detections import DetectionShapes, Reading
 from vernier_arrow.core.errors import accepted, warn
@@ -208,8 +206,6 @@ def match_run(
         dataset.objects.name,
     )
     del dataset  # matching needs the memory
-    if len(cut := truth.capped(detections, np.zeros(0, int), findings)):
-        detections = detections.take(np.delete(np.arange(len(detections.image)), cut))
     matches = truth.match(detections)
     # A cap of another scope has been applied and reported. What else is left out is not judged.
     n_within_cap = len(detections.image if truth.protocol.cap_scope else matches.row)

@@ -232,7 +232,7 @@ def resample_groups(
     `image` is the image of each row of the tally, and `object_rows` are the objects to be found.
     """
     area, thresholds = settings.area_of(metric), settings.threshold_rows(metric)
-    wanted = object_rows[objects.wanted(area, metric.frequency)[object_rows]]
+    wanted = object_rows[objects.wanted(area)[object_rows]]
     if not len(wanted) or not settings.iou_thresholds[thresholds]:
         return np.full((1 + 2 * sum(b.n_bits - 1 for b in batches), objects.n_groups), np.nan)
     object_image = objects.image[wanted[stable_order(objects.group[wanted])]]
@@ -249,7 +249,10 @@ def resample_groups(
         return np.where(n_objects > 0, means, np.nan).T
 
     first, *others = map(of, batches)
-    return np.vstack([first, *(values[1:] for values in others)])
+    values = np.vstack([first, *(own[1:] for own in others)])
+    if metric.frequency is not None:
+        values[:, ~objects.has_frequency(metric.frequency)] = np.nan
+    return values
 
 
 def _at_thresholds(events: Events, thresholds: slice) -> Events:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vernier_arrow.core.detections import Detections
-from vernier_arrow.core.metrics import NO_CAP, Metric, span_label, threshold_label
+from vernier_arrow.core.metrics import NO_CAP, Metric, rounded, span_label, threshold_label
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.core.truth import Annotations, Truth
 from vernier_arrow.geometry.base import Geometry
@@ -25,7 +25,8 @@ class _Voc(Protocol):
     def summary(self, geometry: Geometry, settings: Settings) -> tuple[Metric, ...]:
         thresholds, cap = settings.iou_thresholds, settings.max_dets[-1]
         labels = [*map(threshold_label, thresholds)]
-        main = span_label(thresholds) if labels[1:] else labels[0]
+        is_single = rounded(thresholds) == rounded([float(labels[0])])
+        main = labels[0] if is_single else span_label(thresholds)
         singles = [label for label in ("0.50", "0.75") if label in labels and label != main]
         return (
             *(Metric("AP", label, "all", cap) for label in (main, *singles)),

@@ -62,7 +62,8 @@ def read_detections(
             f"truth: {listed(as_mapped(given_class[unknown], reading.class_map))}."
         )
         findings.append(Finding("unknown-classes", problem, source=rows.name))
-    return _evaluated(detections, truth, repeated_rows(rows, detections, outline, truth, reading))
+    repeated = repeated_rows(rows, detections, outline, truth, reading)
+    return _evaluated(detections, truth, truth.capped(detections, repeated, findings))
 
 
 def _in_truth_units(
