@@ -23,8 +23,14 @@ class Detections:
     row: Array | None = None  # the number of each in its file, if some were left out
 
     def take(self, rows: Array) -> "Detections":
-        columns = {name: values[rows] for name, values in vars(self).items() if name != "row"}
-        return Detections(**columns, row=rows if self.row is None else self.row[rows])
+        image, category, score, area = (
+            own.take(rows) for own in (self.image, self.category, self.score, self.area)
+        )
+        # Indexing the rows of a matrix is four times slower than taking them.
+        is_matrix = isinstance(self.shapes, np.ndarray)
+        shapes = self.shapes.take(rows, axis=0) if is_matrix else self.shapes[rows]
+        row = rows if self.row is None else self.row.take(rows)
+        return Detections(image, category, score, area, shapes, row)
 
 
 @dataclass(frozen=True)

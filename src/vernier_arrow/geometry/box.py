@@ -33,7 +33,7 @@ class Box(Geometry):
         return found.boxes, area, found.boxes
 
     def overlap(self, truth: Truth, objects: Objects) -> Overlap:
-        extra_pixel = hasattr(truth, "settings") and truth.settings.extra_pixel
+        extra_pixel = truth.settings.extra_pixel
         if extra_pixel and truth.in_fractions:
             raise InputError(
                 f"{truth.settings.protocol} adds a pixel to each box, and the truth's boxes are "

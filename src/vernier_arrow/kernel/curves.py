@@ -10,6 +10,7 @@ from vernier_arrow.kernel.lanes import in_area, of_area, unpack
 from vernier_arrow.kernel.matches import Tally
 
 EPSILON = np.spacing(1)
+_VALUES_PER_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,12 @@ class Curves:
     def precision(self, among: slice = slice(None)) -> Array:
         """(thresholds, points, groups) at the recall points; zero at one that is never reached."""
         wanted = np.ascontiguousarray(self.finds_before[:, among])
-        values: Array = self.envelope.take(wanted + self.first[:, None, among], mode="clip")
-        values *= wanted < self.n_found[:, None, among]
+        values = np.empty((len(self.first), *wanted.shape))
+        step = _VALUES_PER_BLOCK // max(wanted.size, 1) + 1
+        for rows in (slice(start, start + step) for start in range(0, len(values), step)):
+            own = values[rows]
+            self.envelope.take(wanted + self.first[rows, None, among], mode="clip", out=own)
+            own *= wanted < self.n_found[rows, None, among]
         return values
 
     def scores(self, score: Array, group_offsets: Array, among: slice = slice(None)) -> Array:
