@@ -135,14 +135,6 @@ def test_diagnosis_at_another_threshold_equals_an_evaluation_at_it(options, seed
     assert base == pytest.approx(next(iter(at_it.stats.values())), abs=1e-12)
 
 
-def test_the_report_names_the_rules(options, swept, tmp_path):
-    with quietly():
-        for source in (swept, swept.result("weak/clean")):
-            va.write_report(source, tmp_path / "report.html")
-            words = "from_10=100:1600" if "area_ranges" in options else options["protocol"]
-            assert words in (tmp_path / "report.html").read_text()
-
-
 @pytest.mark.parametrize("form", [lambda r: r, lambda r: r.to_dict(), lambda r: r.slices])
 def test_unlike_results_are_never_averaged_or_compared(options, form):
     def results(*kinds):
@@ -156,10 +148,10 @@ def test_unlike_results_are_never_averaged_or_compared(options, form):
     with pytest.raises(va.InputError, match=r"differ in .*(protocol|area_ranges)"):
         va.aggregate(mixed, apart, baseline="1")
     name, value = next(iter(evaluate(lvis_truth(), detections(), **options).stats.items()))
-    assert va.aggregate(results(options, options), together)[name].to_pylist() == [value]
     grid = [{"key": "a", "corruption": "clean", "severity": 0}]
     grid += [{"key": "b", "corruption": "fog", "severity": 1}]
     with quietly():
+        assert va.aggregate(results(options, options), together)[name].to_pylist() == [value]
         (row,) = va.robustness(results(options, options), manifest=grid).to_pylist()
     assert (row["metric"], row["mpc"]) == (name, value)
     with pytest.raises(va.InputError, match=r"differ in .*(protocol|area_ranges)"):

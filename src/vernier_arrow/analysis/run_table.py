@@ -32,7 +32,8 @@ _SETTINGS = Conditions._fields
 _TEXT_COLUMNS = dict.fromkeys(("run", "axis", "value", *_SETTINGS), pl.String)
 COMPARED = (*_SETTINGS, "n_images")
 _UNKNOWN = pl.lit(None, pl.String)
-_NEVER_MIXED = ("iou_type", "iou_thresholds", "use_cats", *UNSAID)
+_NEVER_MIXED = ("iou_type", "iou_thresholds", "use_cats")
+_APART = "Pass each kind on its own."
 
 
 @dataclass(frozen=True)
@@ -181,7 +182,10 @@ def _is_percent(rows: pl.DataFrame, runs: RunList) -> bool:
 
 
 def differences(runs: pl.DataFrame) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each `group` whose runs are known to differ in settings, with words for each of those."""
+    """Each `group` whose runs are known to differ in settings, with words for each of those.
+
+    Runs under other rules are refused: they may be neither averaged nor divided by each other.
+    """
     found: dict[str, dict[str, str]] = {}
     for name in COMPARED:
         if runs[name].drop_nulls().n_unique() < 2:
@@ -191,7 +195,12 @@ def differences(runs: pl.DataFrame) -> Iterator[tuple[str, dict[str, str]]]:
         for group, values, examples in mixed.iter_rows():
             against = " against ".join(map(str, values[:4]))
             found.setdefault(group, {})[name] = f"{name} ({against}, as in {listed(examples[:4])})"
-    yield from sorted(found.items())
+    for group, unlike in sorted(found.items()):
+        if rules := [name for name in unlike if name in UNSAID]:
+            what = " and ".join(unlike[name] for name in rules)
+            problem = f"{group} would combine runs that differ in {what}."
+            raise InputError(Finding("unlike-runs", problem, _APART, {"settings": rules}))
+        yield group, unlike
 
 
 def check_alike(runs: pl.DataFrame, findings: list[Finding]) -> None:
@@ -200,6 +209,6 @@ def check_alike(runs: pl.DataFrame, findings: list[Finding]) -> None:
         what, facts = " and ".join(unlike.values()), {"settings": [*unlike]}
         if unlike.keys() & _NEVER_MIXED:
             problem = f"{group} would average runs that differ in {what}."
-            raise InputError(Finding("unlike-runs", problem, "Pass each kind on its own.", facts))
+            raise InputError(Finding("unlike-runs", problem, _APART, facts))
         problem = f"{group} averages runs that differ in {what}."
         findings.append(Finding("unlike-runs", problem, facts=facts))
