@@ -102,16 +102,14 @@ def _boxes_for_masks(rows: Rows) -> list[Finding]:
     return [Finding("boxes-as-masks", problem, source=rows.name)] if count else []
 
 
-def _evaluated(detections: Detections, truth: Truth, repeated: Array) -> Detections:
-    """Without those on images or of classes that are unknown or outside the chosen subset."""
+def _evaluated(detections: Detections, truth: Truth, dropped: Array) -> Detections:
+    """Without the dropped, and those whose image or class is unknown or not evaluated."""
     bounds = (
         (detections.image, truth.images.n_evaluated),
         (detections.category, truth.classes.n_evaluated),
     )
-    if not len(repeated) and all(index.min() >= 0 and index.max() < n for index, n in bounds):
+    if not len(dropped) and all(index.min() >= 0 and index.max() < n for index, n in bounds):
         return detections
     is_kept = np.all([(index >= 0) & (index < n) for index, n in bounds], axis=0)
-    is_kept[repeated] = False
-    rows = np.flatnonzero(is_kept)
-    columns = {name: values[rows] for name, values in vars(detections).items() if name != "row"}
-    return Detections(**columns, row=rows)
+    is_kept[dropped] = False
+    return detections.take(np.flatnonzero(is_kept))
