@@ -78,10 +78,11 @@ def aggregate():
     fields = {
         "aggregate_version": {"const": "1"},
         "baseline": {"type": ["string", "null"]},
+        "slice": TEXT,
         "metrics": listing(TEXT),
         "rows": listing(record({"axis": TEXT, "value": TEXT, "n_runs": COUNT, "metrics": means})),
     }
-    return document("Means and baseline ratios over runs", record(fields))
+    return document("Means and baseline ratios over runs", record(fields, ["slice"]))
 
 
 def arrow_tables():

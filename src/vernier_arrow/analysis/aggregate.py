@@ -73,7 +73,8 @@ def aggregate(
     warn(findings)
     means = means.sort("axis", pl.col("value") == UNASSIGNED, "value")
     parts = {"metrics": {name: metric_column(name) for name in names}}
-    return to_table("aggregate", means, parts, baseline=baseline).to_batches()[0]
+    images = None if part == WHOLE else "=".join(part)
+    return to_table("aggregate", means, parts, baseline=baseline, slice=images).to_batches()[0]
 
 
 def _cells(table: RunTable, cross: Cross) -> pl.DataFrame:

@@ -13,7 +13,7 @@ _COMMANDS = (
     "compare study --base baseline --candidate augmented --resamples 100",
     "robustness study --emit text --emit latex=table.tex",
 )
-_REPORT = "report study --out report.html --resamples 100 --title 'Robustness on synthetic data'"
+_REPORT = "report study --image-dir images --out report.html --title 'Robustness on synthetic data'"
 
 
 @click.command(epilog=shared.example("demo"))

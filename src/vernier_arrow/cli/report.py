@@ -13,8 +13,13 @@ from vernier_arrow.storage.paths import locate
 @click.argument("source", callback=shared.noted)
 @shared.option("--out PATH", "The HTML file to write.", required=True)
 @shared.option("--figures DIR", "Also save each figure there as SVG and PNG.")
+@shared.option("--image-dir DIR", "A study's images, for a gallery of the worst ones.")
+@shared.option(
+    "--min-score S|best-f1|precision=P|recall=R",
+    "The deployed score threshold, or how to choose it on the clean run. Default: best-f1.",
+)
 @shared.option("--title TEXT", "The heading of the page.")
-@shared.option("--metric NAME", "The metric to report on. Default: ap.")
+@shared.option("--metric NAME", "The metric to report on. Default: the protocol's first.")
 @shared.grid
 @shared.slices
 @resampling.options()

@@ -44,12 +44,12 @@ def calibration(
         ['0', '1', '2', '3', '4', '5']
     """
     request = Request(source, model, by, min_score, per_class, iou, progress)
-    table, findings = diagnose(_Calibration(), request)
+    table, findings = diagnose(Calibration(), request)
     warn(findings)
     return table
 
 
-class _Calibration(Diagnosis):
+class Calibration(Diagnosis):
     kind, sums, means = "calibration", ("n_detections",), ("ece", "mce", "laece", "overconfidence")
     compared = (*sums, *means)
 

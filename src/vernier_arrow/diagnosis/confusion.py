@@ -58,12 +58,12 @@ def confusion(
         900
     """
     request = Request(source, model, by, min_score, per_class, iou, progress, top)
-    table, findings = diagnose(_Confusion(), request)
+    table, findings = diagnose(Confusion(), request)
     warn(findings)
     return table
 
 
-class _Confusion(Diagnosis):
+class Confusion(Diagnosis):
     kind, keys, sums, compared = "confusion", ("truth", "predicted"), ("count",), ("count",)
     splits_classes = False
 

@@ -57,7 +57,7 @@ def error_breakdown(
     if checked_iou(iou) <= BACKGROUND_IOU:
         raise UsageError(f"an overlap of {iou:g} is background.", "Give {--iou} more than 0.1.")
     request = Request(source, model, by, min_score, per_class, iou, progress)
-    table, findings = diagnose(_ErrorBreakdown(), request)
+    table, findings = diagnose(ErrorBreakdown(), request)
     warn(findings)
     return table
 
@@ -70,7 +70,7 @@ class _Errors:
     missed: Array  # the objects that no detection finds or claims
 
 
-class _ErrorBreakdown(Diagnosis):
+class ErrorBreakdown(Diagnosis):
     kind, keys, sums, means = "errors", ("error",), ("count",), ("ap_gain", "base_ap")
     compared = (*sums, *means)
 

@@ -51,13 +51,13 @@ def worst_images(
     """
     check_choice("ranking by", rank, get_args(ImageRanking))
     request = Request(source, model, by, min_score, per_class, iou, progress, top)
-    table, findings = diagnose(_WorstImages(rank), request)
+    table, findings = diagnose(WorstImages(rank), request)
     warn(findings)
     return table
 
 
 @dataclass(frozen=True)
-class _WorstImages(Diagnosis):
+class WorstImages(Diagnosis):
     rank: ImageRanking
     kind, keys = "images", ("image",)
     sums = compared = ("tp", "fp", "fn")

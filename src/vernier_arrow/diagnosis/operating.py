@@ -50,12 +50,12 @@ def operating_points(
         (['clean', 'gaussian_noise'], [1, 5])
     """
     request = Request(source, model, by, min_score, per_class, iou, progress)
-    table, findings = diagnose(_OperatingPoints(), request)
+    table, findings = diagnose(OperatingPoints(), request)
     warn(findings)
     return table
 
 
-class _OperatingPoints(Diagnosis):
+class OperatingPoints(Diagnosis):
     kind, sums, constants = "operating", ("tp", "fp", "fn"), ("min_score",)
     means = (*RATES, *(f"tuned_{name}" for name in ("min_score", *RATES)))
     compared = (*sums, *RATES)

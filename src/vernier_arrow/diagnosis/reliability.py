@@ -43,12 +43,12 @@ def reliability(
         [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
     """
     request = Request(source, model, by, min_score, per_class, iou, progress)
-    table, findings = diagnose(_Reliability(), request)
+    table, findings = diagnose(Reliability(), request)
     warn(findings)
     return table
 
 
-class _Reliability(Diagnosis):
+class Reliability(Diagnosis):
     kind, keys, sums = "reliability", ("bin",), ("n_detections", "score", "tp")
     ratios: ClassVar[Mapping[str, tuple[str, str]]] = {
         "mean_score": ("score", "n_detections"),

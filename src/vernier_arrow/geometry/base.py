@@ -80,6 +80,19 @@ class Geometry(ABC):
     def restored_detections(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Any:
         """The reverse of `stored_detections`."""
 
+    @abstractmethod
+    def corners(self, shapes: Any, height: int) -> Array:
+        """(n, 4, 2): what to draw around some detections of an image that is so high."""
+
+    def truth_corners(self, shapes: Shapes, height: int) -> Array:
+        """Likewise for some of its objects."""
+        return box_corners(shapes["bbox"])
+
     def content(self, shapes: Shapes) -> list[Array]:
         """What a fingerprint covers. Studies hold fingerprints, so this must never change."""
         return [values for _, values in sorted(shapes.items())]
+
+
+def box_corners(boxes: Array) -> Array:
+    corners: Array = boxes[:, None, :2] + boxes[:, None, 2:] * [[0, 0], [1, 0], [1, 1], [0, 1]]
+    return corners

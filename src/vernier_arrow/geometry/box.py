@@ -7,7 +7,7 @@ from vernier_arrow.core.arrays import Array, offsets_of, reduce_lists, stable_or
 from vernier_arrow.core.arrow import column, flat_values, from_numpy
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.truth import Truth
-from vernier_arrow.geometry.base import Geometry, Instances, Shapes
+from vernier_arrow.geometry.base import Geometry, Instances, Shapes, box_corners
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Candidates, Overlap, whole_cells
 
@@ -41,6 +41,9 @@ class Box(Geometry):
                 "Give the images' sizes and {--gt-box-units:fractions}, or use {--protocol:coco}.",
             )
         return BoxOverlap(objects, truth.annotations.shapes["bbox"], extra_pixel)
+
+    def corners(self, shapes: Array, height: int) -> Array:
+        return box_corners(shapes)
 
     def restored(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Shapes:
         return {"bbox": flat_values(table["bbox"])[0].reshape(-1, 4)}

@@ -7,7 +7,7 @@ from vernier_arrow.core.arrays import Array, run_starts, stable_order
 from vernier_arrow.core.arrow import flat_values
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.truth import Truth
-from vernier_arrow.geometry.base import Geometry, Instances, Shapes
+from vernier_arrow.geometry.base import Geometry, Instances, Shapes, box_corners
 from vernier_arrow.geometry.box import SURELY_PIXELS, box_area, look_like_fractions
 from vernier_arrow.geometry.pixels.reading import read_encoded
 from vernier_arrow.kernel.objects import Objects
@@ -63,6 +63,9 @@ class Keypoints(Geometry):
         own = truth.annotations
         keypoints, boxes = own.shapes["keypoints"], own.shapes["bbox"]
         return KeypointOverlap(objects, keypoints, boxes, own.area, truth.sigmas[own.category])
+
+    def corners(self, shapes: Array, height: int) -> Array:
+        return box_corners(_extent(shapes))
 
     def restored(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Shapes:
         assert sigmas is not None

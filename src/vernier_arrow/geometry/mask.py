@@ -8,7 +8,7 @@ import pyarrow as pa
 from vernier_arrow.core.arrays import Array, blocks, run_starts, stable_order
 from vernier_arrow.core.arrow import column, flat_values, from_numpy, lists_from_numpy
 from vernier_arrow.core.truth import Truth
-from vernier_arrow.geometry.base import Geometry, Instances, Outlines, Shapes
+from vernier_arrow.geometry.base import Geometry, Instances, Outlines, Shapes, box_corners
 from vernier_arrow.geometry.box import ratio
 from vernier_arrow.geometry.pixels.encoded import EncodedMasks
 from vernier_arrow.geometry.pixels.reading import checked_sizes, read_encoded, read_masks
@@ -56,6 +56,12 @@ class Mask(Geometry):
     ) -> EncodedMasks:
         own_sizes = np.column_stack([column(table, side) for side in _SIDES])
         return EncodedMasks.from_text(table["mask_counts"].combine_chunks(), own_sizes)
+
+    def corners(self, shapes: EncodedMasks, height: int) -> Array:
+        return self.truth_corners({"mask": shapes.decoded()}, height)
+
+    def truth_corners(self, shapes: Shapes, height: int) -> Array:
+        return box_corners(shapes["mask"].boxes(np.full(len(shapes["mask"].area), height)))
 
     def content(self, shapes: Shapes) -> list[Array]:
         return [shapes["mask"].runs, shapes["mask"].offsets]

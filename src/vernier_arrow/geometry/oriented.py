@@ -65,6 +65,12 @@ class Oriented(Geometry):
     def overlap(self, truth: Truth, objects: Objects) -> Overlap:
         return OrientedOverlap(objects, Quadrilaterals.of(truth.annotations.shapes["poly"]))
 
+    def corners(self, shapes: Quadrilaterals, height: int) -> Array:
+        return shapes.corners.reshape(-1, 4, 2)
+
+    def truth_corners(self, shapes: Shapes, height: int) -> Array:
+        return self.corners(Quadrilaterals.of(shapes["poly"]), height)
+
     def restored(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Shapes:
         corners = flat_values(table["poly"])[0].reshape(-1, 8)
         return {"poly": corners, "bbox": boxes_around(corners)}

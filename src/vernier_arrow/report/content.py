@@ -1,84 +1,77 @@
 """What a report is made of."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
-import polars as pl
+from vernier_arrow.report.charts.figure import Figure, Table
 
-from vernier_arrow.core.schemas import JOINT, UNASSIGNED
-from vernier_arrow.writers.display import MISSING, Column, Display
-
-Row = dict[str, Any]
-MOST_ROWS = 30
-# Colour-blind-safe sets by Okabe and Ito, and by Paul Tol.
-_FEW = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MANY = (
-    *("#332288", "#CC6677", "#117733", "#DDCC77", "#88CCEE"),
-    *("#882255", "#44AA99", "#999933", "#AA4499", "#000000"),
-)
-_SHAPES = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "triangle-left")
+MOST_ROWS, _MOST_LABELS = 30, 10
 
 
-@dataclass(frozen=True)
-class Palette:
-    """One colour and one shape for each model, the same in every figure."""
+class Outline(NamedTuple):
+    """A shape on a picture. `kind` is object, missed, right or wrong."""
 
-    names: Sequence[str]
-
-    def colour(self, name: str) -> str:
-        colours = _FEW if len(self.names) <= len(_FEW) else _MANY
-        return colours[self.names.index(name) % len(colours)]
-
-    def shape(self, name: str) -> str:
-        return _SHAPES[self.names.index(name) % len(_SHAPES)]
+    kind: str
+    corners: Sequence[Sequence[float]]
+    label: str
 
 
-@dataclass(frozen=True)
-class Scale:
-    """How a metric is shown: fractions as percent, anything else as it is."""
-
-    title: str
-    factor: int = 100
-
-    @classmethod
-    def of(cls, metric: str, values: pl.Series) -> "Scale":
-        return cls(title_of(metric), 1 if (values.abs() > 1).any() else 100)
+class View(NamedTuple):
+    caption: str
+    picture: int  # in its scene's `pictures`
+    outlines: Sequence[Outline]
 
     @property
-    def label(self) -> str:
-        return f"{self.title} [%]" if self.factor == 100 else self.title
-
-    def text(self, value: float | None) -> str:
-        return MISSING if value is None else f"{self.factor * value:.1f}"
-
-    def column(self, heading: str, values: Iterable[float | None]) -> Column:
-        return Column(Scale(heading, self.factor).label, [*map(self.text, values)], True)
-
-
-PERCENT = Scale("")
+    def labelled(self) -> Sequence[Outline]:
+        """The objects or the mistakes, unless they are so many that their labels would collide."""
+        notable = [outline for outline in self.outlines if outline.kind != "right"]
+        return notable if len(notable) <= _MOST_LABELS else ()
 
 
 @dataclass(frozen=True)
-class Figure:
-    name: str
-    caption: str
-    rows: list[Row]
-    chart: Callable[[int], Any]  # an Altair chart of about this width
+class Scene:
+    """One image: its truth, and what a model makes of it without and with a corruption."""
 
-
-@dataclass(frozen=True)
-class Table:
-    shown: Display
-    colours: Sequence[str] = ()  # a swatch before each row
-    ranked: bool = False
+    heading: str
+    size: tuple[int, int]
+    pictures: Sequence[bytes]  # JPEG
+    views: Sequence[View]
 
 
 @dataclass
 class Section:
+    """Folded under its heading, unless `is_open`. `model` names the one that it is about."""
+
     heading: str
     text: str = ""
-    blocks: list[Figure | Table] = field(default_factory=list)
+    blocks: list["Block"] = field(default_factory=list)
+    is_open: bool = False
+    model: str | None = None
+
+    def filled(self) -> "Section | None":
+        """Without the figures that have no data; None if that leaves nothing to say."""
+        blocks = (b.filled() if isinstance(b, Section | Figure) else b for b in self.blocks)
+        kept: list[Block] = [block for block in blocks if block is not None]
+        if not kept and (self.blocks or not self.text):
+            return None
+        return Section(self.heading, self.text, kept, self.is_open, self.model)
+
+    def figures(self) -> Iterator[Figure]:
+        for block in self.blocks:
+            if isinstance(block, Section):
+                yield from block.figures()
+            elif isinstance(block, Figure):
+                yield block
+
+
+Block: TypeAlias = Figure | Table | Scene | Section
+
+
+class Conclusion(NamedTuple):
+    topic: str
+    text: str
+    section: str  # the heading under which its evidence is
 
 
 @dataclass
@@ -87,19 +80,8 @@ class Content:
     answer: list[str]
     sections: list[Section]
     facts: dict[str, str]
+    scope: list[str] = field(default_factory=list)  # what was measured, shown under the title
+    subject: str = ""  # whom the conclusions are about
+    conclusions: list[Conclusion] = field(default_factory=list)
+    models: Sequence[str] = ()  # for the reader to pick from
     missing: list[str] = field(default_factory=list)
-
-
-def title_of(metric: str) -> str:
-    """`ap50` as `AP50`, `ar_small` as `AR small`."""
-    if metric[:2] not in ("ap", "ar") or metric[2:3].isalpha():
-        return metric
-    return metric[:2].upper() + metric[2:].replace("_", " ")
-
-
-def slice_label(text: str) -> str:
-    return "(unassigned)" if text == UNASSIGNED else text.replace(JOINT, " × ")
-
-
-def slice_labels(values: pl.Series) -> pl.Series:
-    return pl.Series([*map(slice_label, values)], dtype=pl.String)

@@ -1,76 +1,32 @@
 """The sections that per-run metrics alone can fill: ranking, heatmap, severities and slices."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import polars as pl
 
-from vernier_arrow.analysis.grid import Grid
 from vernier_arrow.analysis.means import Means
-from vernier_arrow.analysis.robustness import grid_findings
 from vernier_arrow.analysis.run_table import IS_OVERALL
 from vernier_arrow.core.corruptions import CLEAN, severity_order
-from vernier_arrow.core.findings import Finding
-from vernier_arrow.core.text import counted, plain_name
-from vernier_arrow.report import charts
-from vernier_arrow.report.content import (
-    MOST_ROWS,
-    PERCENT,
-    Content,
-    Figure,
-    Palette,
-    Scale,
-    Section,
-    Table,
-    slice_label,
-    slice_labels,
-)
-from vernier_arrow.writers.display import SIZE_BIAS, Column, Display, percent
+from vernier_arrow.core.text import counted
+from vernier_arrow.report.charts.bars import Bars
+from vernier_arrow.report.charts.dots import Dots
+from vernier_arrow.report.charts.figure import Figure, Point, Table, points_of
+from vernier_arrow.report.charts.heatmap import Heatmap
+from vernier_arrow.report.charts.lines import Lines
+from vernier_arrow.report.charts.style import PERCENT
+from vernier_arrow.report.content import MOST_ROWS, Conclusion, Content, Section
+from vernier_arrow.report.headline import headline
+from vernier_arrow.report.labels import corruption_label, run_label, slice_label
+from vernier_arrow.report.ranking import P_AND_MPC, Ranking
+from vernier_arrow.writers.display import MISSING, SIZE_BIAS, Column, Display
 
-P_AND_MPC = {"p": "clean (P)", "mpc": "corrupted (mPC)"}
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """Models that can be ranked against each other: those of one task, the best mPC first."""
-
-    task: str
-    grid: Grid
-    scores: pl.DataFrame  # model, name, p, mpc, rpc
-    scale: Scale
-    palette: Palette
-
-    def panels(self, scores: pl.DataFrame, titles: dict[str, str] = P_AND_MPC) -> pl.DataFrame:
-        """P and mPC of each cell of `scores`, as `value` in a `panel` each."""
-        means = Means(self.grid).exact(scores)
-        return pl.concat(means.with_columns(panel=pl.lit(t), value=q) for q, t in titles.items())
-
-    def figure(self, draw: charts.Draw, name: str, caption: str, rows: pl.DataFrame) -> Figure:
-        if self.task:
-            name, caption = f"{name}-{self.task}", f"Task {self.task}. {caption}"
-        rows = rows.with_columns(model="name")
-        return charts.figure(draw, name, caption, rows, self.scale, self.palette)
-
-
-def make_rankings(grid: Grid, allow_incomplete: bool, findings: list[Finding]) -> list[Ranking]:
-    grid = grid.shared_with(grid, findings) if allow_incomplete else grid
-    findings += grid_findings(grid)
-    columns = grid.axis_columns
-    task = next((column for axis, column in columns.items() if plain_name(axis) == "task"), None)
-    naming = [column for column in columns.values() if column != task] or pl.lit("model")
-    name = pl.concat_str(naming, separator=", ")
-    scores = Means(grid).exact().with_columns(task=task or pl.lit(""), name=name)
-    scores = scores.sort("task", -pl.col("mpc"), "model", nulls_last=True)
-    palette = Palette(scores["name"].unique(maintain_order=True).to_list())
-    scale = Scale.of(grid.metric, grid.table.scores(grid.metric)["score"])
-    return [
-        Ranking(own["task"][0], replace(grid, models=own[grid.models.columns]), own, scale, palette)
-        for own in scores.partition_by("task")
-    ]
+SEVERITY = "Severity"
 
 
 def runs_content(rankings: Sequence[Ranking]) -> Content:
-    grid, metric = rankings[0].grid, rankings[0].scale.title
+    first = rankings[0]
+    grid, metric = first.grid, first.scale.title
     corruptions, levels = (len({pair[side] for pair in grid.pairs_of("mpc")}) for side in (0, 1))
     extent = f"{counted(corruptions, 'corruption')} × {counted(levels, 'severity level')}"
     caveat = "" if grid.comparable else " This is not COCO-C's grid: do not compare with the paper."
@@ -80,62 +36,91 @@ def runs_content(rankings: Sequence[Ranking]) -> Content:
             f"P is {metric} on clean images, mPC its mean over {extent}, and rPC the share that "
             f"remains: mPC / P.{caveat}",
             [block for ranking in rankings for block in _ranking(ranking)],
+            is_open=True,
         ),
-        Section("Corruptions", blocks=[*map(_heatmap, rankings)]),
-        Section("Severity", blocks=[_severities(ranking) for ranking in rankings if levels > 1]),
-        Section("Image slices", blocks=[each for ranking in rankings for each in _slices(ranking)]),
+        Section("Corruptions", blocks=[*map(_heatmap, rankings)], is_open=True),
+        Section(SEVERITY, blocks=[f for r in rankings if levels > 1 for f in _severities(r)]),
+        Section("Image slices", blocks=[f for ranking in rankings for f in _slices(ranking)]),
     ]
-    facts = {"Metric": grid.metric, "Runs": f"{grid.table.frame.n_unique('run'):,}", "Grid": extent}
-    return Content("Robustness report", [*map(_answer, rankings)], sections, facts)
-
-
-def _answer(ranking: Ranking) -> str:
-    name, mpc, rpc = ranking.scores.select("name", "mpc", "rpc").row(0)
-    opening = f"On {ranking.task}, " if ranking.task else ""
-    if mpc is None:
-        return f"{opening}mPC cannot be given, because runs are missing."
-    is_alone = ranking.scores["mpc"].count() == 1
-    claim = "has an mPC of" if is_alone else "does best under corruption, with an mPC of"
-    kept = "" if rpc is None else f" It keeps {percent(rpc)}% of its clean score."
-    return f"{opening}“{name}” {claim} {ranking.scale.text(mpc)}.{kept}"
-
-
-def _ranking(ranking: Ranking) -> tuple[Table, Figure]:
-    scores, scale, names = ranking.scores, ranking.scale, ranking.scores["name"].to_list()
-    columns = [
-        Column(f"Model ({ranking.task})" if ranking.task else "Model", names, False),
-        scale.column("mPC", scores["mpc"]),
-        scale.column("P", scores["p"]),
-        PERCENT.column("rPC", scores["rpc"]),
-    ]
-    rows = scores.select("name", clean="p", value="mpc")
-    return (
-        Table(Display(columns), colours=[*map(ranking.palette.colour, names)], ranked=True),
-        ranking.figure(charts.ranking, "ranking", "Solid: mPC. Pale: P.", rows),
+    return Content(
+        "Robustness report",
+        [*map(headline, rankings)],
+        sections,
+        {"Metric": metric, "Runs": f"{grid.table.frame.n_unique('run'):,}", "Grid": extent},
+        scope=[counted(len(first.palette.names), "model"), extent, metric],
+        subject=first.subject,
+        conclusions=[*_worst_run(first, SEVERITY if levels > 1 else "Corruptions")],
+        models=first.palette.names,
     )
 
 
+def _worst_run(ranking: Ranking, section: str) -> Iterator[Conclusion]:
+    _, corruption, severity, score = ranking.worst_runs.row(0)
+    if score is not None:
+        scale, clean = ranking.scale, ranking.scores["p"][0]
+        before = "" if clean is None else f", against {scale.text(clean)} on clean images"
+        text = f"{scale.title} is {scale.text(score)} under {run_label(corruption, severity)}"
+        yield Conclusion("Worst run", f"{text}{before}.", section)
+
+
+def _ranking(ranking: Ranking) -> tuple[Table, Figure]:
+    scores, scale = ranking.scores, ranking.scale
+    worst = [
+        MISSING if score is None else f"{scale.text(score)}, {run_label(corruption, severity)}"
+        for _, corruption, severity, score in ranking.worst_runs.rows()
+    ]
+    columns = [
+        Column(ranking.titled("Model"), ranking.names, False),
+        scale.column("mPC", scores["mpc"]),
+        scale.column("P", scores["p"]),
+        PERCENT.column("rPC", scores["rpc"]),
+        Column("Worst run", worst, False),
+    ]
+    points = [
+        point
+        for own in ("mpc", "p")
+        for point in points_of(scores, series="name", label=pl.lit(P_AND_MPC[own]), value=own)
+    ]
+    figure = Bars(ranking.titled("Ranking"), "", points, scale, ranking.palette)
+    return Table(Display(columns), ranking.names, ranked=True), figure
+
+
 def _heatmap(ranking: Ranking) -> Figure:
-    clean = ranking.scores.select("name", group=pl.lit(CLEAN), corruption=pl.lit(CLEAN), value="p")
+    clean = [Point(name, CLEAN, CLEAN, p) for name, p in ranking.scores["name", "p"].rows()]
     means = Means(ranking.grid, ["group", "corruption"]).exact().sort("part", "row")
-    spaced = pl.col("corruption").str.replace_all("_", " ")
-    rows = pl.concat([clean, means.select("name", "group", spaced, value="mpc")])
+    rows = means["name", "group", "corruption", "mpc"].rows()
+    points = [Point(name, group, corruption_label(own), mpc) for name, group, own, mpc in rows]
     has_validation = ranking.grid.pairs_of("validation_mpc")
     held_out = " Validation corruptions are not part of mPC." if has_validation else ""
-    caption = f"{ranking.scale.label}, averaged over severities. Brighter is better.{held_out}"
-    return ranking.figure(charts.heatmap, "corruptions", caption, rows)
+    caption = f"Averaged over severities. Darker is better.{held_out}"
+    title = ranking.titled("Corruptions")
+    return Heatmap(title, caption, clean + points, ranking.scale, ranking.palette)
 
 
-def _severities(ranking: Ranking) -> Figure:
-    pairs = ranking.grid.pairs.filter(pl.col("quantity") != "validation_mpc")
-    means = Means(replace(ranking.grid, pairs=pairs), ["group", "severity"]).exact()
-    means = means.sort("part", "row").rename({"group": "panel"})
-    clean = means.select("name", "panel", x=pl.lit("0"), value="p").unique(maintain_order=True)
-    rows = pl.concat([clean, means.select("name", "panel", x="severity", value="mpc")])
-    levels = pl.Enum(sorted(set(rows["x"]), key=severity_order))
-    rows = rows.sort(pl.col("x").cast(levels), maintain_order=True)
-    caption = "The mean over each family. Severity 0 is the clean run."
-    return ranking.figure(charts.by_severity, "severity", caption, rows)
+def over_severity(means: pl.DataFrame, panel: pl.Expr) -> list[Point]:
+    """From rows with a `severity`, `mpc` and `p`, which stands at severity 0."""
+    means = means.sort("part", "row")
+    clean = points_of(means, series="name", panel=panel, label=pl.lit("0"), value="p")
+    points = points_of(means, series="name", panel=panel, label="severity", value="mpc")
+    return [*dict.fromkeys(clean), *sorted(points, key=lambda own: severity_order(own.label))]
+
+
+def _severities(ranking: Ranking) -> Iterator[Figure | Table]:
+    points = over_severity(Means(ranking.benchmark, ["severity"]).exact(), pl.lit(""))
+    overall = Lines("", "", points, ranking.scale, ranking.palette).values()
+    names, *levels = overall.shown.columns
+    heading = ranking.titled(f"{ranking.scale.label}, mean over corruptions")
+    yield replace(overall, shown=Display([replace(names, heading=heading), *levels]))
+
+    pairs = ranking.benchmark.pairs
+    kinds = [("corruption", "corruption", ranking.grid)]
+    if pairs.n_unique("group") < pairs.n_unique("corruption"):
+        kinds.insert(0, ("family", "group", ranking.benchmark))
+    for noun, by, grid in kinds:
+        points = over_severity(Means(grid, [by, "severity"]).exact(), pl.col(by))
+        points = [point._replace(panel=corruption_label(point.panel)) for point in points]
+        title = ranking.titled(f"Severity by {noun}")
+        yield Lines(title, "Severity 0 is the clean run.", points, ranking.scale, ranking.palette)
 
 
 def _slices(ranking: Ranking) -> Iterator[Figure]:
@@ -143,8 +128,9 @@ def _slices(ranking: Ranking) -> Iterator[Figure]:
     defined = scores.filter(~IS_OVERALL & (pl.col("score") >= 0).any().over("axis", "value"))
     for (axis,), own in defined.group_by("axis", maintain_order=True):
         values = own["value"].unique(maintain_order=True).to_list()
-        cut = f" The first {MOST_ROWS} of {len(values):,}." if len(values) > MOST_ROWS else ""
+        cut = f"The first {MOST_ROWS} of {len(values):,}. " if len(values) > MOST_ROWS else ""
         shown = own.filter(pl.col("value").is_in(values[:MOST_ROWS]))
-        rows = ranking.panels(shown.with_columns(label=slice_labels(shown["value"])))
-        caption = f"Images by {slice_label(axis)}.{cut} {SIZE_BIAS}"
-        yield ranking.figure(charts.dots, f"slices-{axis}", caption, rows)
+        label = pl.Series([*map(slice_label, shown["value"])])
+        title = ranking.titled(f"Images by {slice_label(axis)}")
+        points = ranking.panels(shown.with_columns(label=label))
+        yield Dots(title, cut + SIZE_BIAS, points, ranking.scale, ranking.palette)

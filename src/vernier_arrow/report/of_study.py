@@ -1,75 +1,83 @@
-"""The sections that need a study's match tables: differences, classes, hotspots and curves."""
+"""The report of a study, whose match tables allow tests and diagnoses."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
-from vernier_arrow.analysis.grid import Grid, make_grid
-from vernier_arrow.analysis.hotspots import ranked_cells
-from vernier_arrow.analysis.means import CELLS, Means
+from vernier_arrow.analysis.grid import make_grid
+from vernier_arrow.analysis.means import CELLS
 from vernier_arrow.analysis.run_table import IS_OVERALL, of_study
 from vernier_arrow.core.corruptions import has_corruptions
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import axes_of
 from vernier_arrow.core.text import counted
-from vernier_arrow.report import charts
-from vernier_arrow.report.content import PERCENT, Content, Figure, Section, Table, slice_label
+from vernier_arrow.diagnosis.inputs import MinScore
+from vernier_arrow.diagnosis.thresholds import BEST_F1, Deployed
+from vernier_arrow.report import causes, deployment, tested
+from vernier_arrow.report.charts.dots import Dots
+from vernier_arrow.report.charts.figure import Figure, Table
+from vernier_arrow.report.charts.lines import Lines
+from vernier_arrow.report.content import Block, Conclusion, Content, Section
+from vernier_arrow.report.gallery import gallery
+from vernier_arrow.report.headline import headline
 from vernier_arrow.report.of_result import (
+    CURVES,
     PRECISION,
+    RECALL,
     class_labels,
-    curve_threshold,
-    mean_curve,
-    truth_facts,
+    curve_caption,
+    state_truth,
 )
-from vernier_arrow.report.of_runs import Ranking, make_rankings, runs_content
+from vernier_arrow.report.of_runs import runs_content
+from vernier_arrow.report.pictures import Pictures
+from vernier_arrow.report.ranking import Ranking, leads_of, make_rankings
+from vernier_arrow.report.survey import CURVE, Survey, survey_of
 from vernier_arrow.stats.resampler import Resampler, Sampling
-from vernier_arrow.stats.spread import difference
+from vernier_arrow.storage.paths import AnyPath
 from vernier_arrow.study.layout import DONE
 from vernier_arrow.study.reader import Study
-from vernier_arrow.writers.display import (
-    NOTHING_RANKED,
-    ONE_CHECKPOINT,
-    Column,
-    Display,
-    percent,
-    plain_display,
-)
+from vernier_arrow.writers.display import plain_display
 
-_HOTSPOTS_PER_MODEL = 5
-_LEAD = {
-    **dict.fromkeys(("ahead", "behind"), pl.String),
-    **dict.fromkeys(("n_seeds", "delta", "low", "high"), pl.Float64),
+_Part = Callable[[Ranking, Survey], Iterable[Block | Conclusion]]
+# Each section's text, and what fills it from which diagnosis.
+_DIAGNOSES: dict[str, tuple[str, dict[str, _Part]]] = {
+    causes.KINDS: (causes.ABOUT_KINDS, {"errors": causes.kinds_of_error}),
+    causes.CONFUSIONS: (causes.ABOUT_CONFUSIONS, {"confusion": causes.confusions}),
+    deployment.THRESHOLD: (deployment.ABOUT_THRESHOLD, {"operating": deployment.operating_points}),
+    deployment.CALIBRATION: (
+        deployment.ABOUT_CALIBRATION,
+        {"calibration": deployment.calibration, "reliability": deployment.reliability},
+    ),
 }
 
 
-def study_content(
-    study: Study,
-    metric: list[str],
-    over: Sequence[str],
-    allow_incomplete: bool,
-    sampling: Sampling | None,
-    findings: list[Finding],
-) -> Content:
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `write_report` that decide its content."""
+
+    metrics: list[str]
+    over: list[str]
+    allow_incomplete: bool
+    sampling: Sampling | None
+    min_score: MinScore | None
+    image_dir: AnyPath | None
+    progress: bool
+
+
+def is_of_corruptions(study: Study) -> bool:
+    return has_corruptions(axes_of(study.runs)) and bool(study.finished)
+
+
+def study_content(study: Study, request: Request, findings: list[Finding]) -> Content:
     findings += study.findings
-    if has_corruptions(axes_of(study.runs)) and study.finished:
-        table = of_study(study, metric)
-        grid = make_grid(table, table.metrics[0], over, findings)
-        rankings = make_rankings(grid, allow_incomplete, findings)
-        content = runs_content(rankings)
-        content.sections.append(Section("Classes", blocks=[_classes(study, r) for r in rankings]))
-        if sampling:
-            resampler = Resampler.of_study(study, sampling, CELLS)
-            content.sections.append(_hotspots(grid, rankings, resampler))
-            _add_leads(content, rankings, resampler)
-        curves: list[Figure | Table] = [_curves(study, ranking) for ranking in rankings]
-        content.sections.append(Section("Precision and recall", blocks=curves))
+    if is_of_corruptions(study):
+        content = _robustness(study, request, findings)
     else:
-        runs = Section("Runs", blocks=[Table(plain_display(study.summary))])
+        runs = Section("Runs", blocks=[Table(plain_display(study.summary))], is_open=True)
         answer = f"{counted(len(study.finished), 'run')}, with no corruptions to rank them by."
         content = Content("Evaluation report", [answer], [runs], {})
-    content.facts |= truth_facts(study.truth)
+    state_truth(content, study.truth)
     content.missing = [
         f"{run.name}: {' '.join([run.status + '.', *(f.words('shell') for f in run.findings)])}"
         for run in study.stored_runs.values()
@@ -78,67 +86,64 @@ def study_content(
     return content
 
 
-def _add_leads(content: Content, rankings: Sequence[Ranking], resampler: Resampler) -> None:
-    sampling = resampler.sampling
+def _robustness(study: Study, request: Request, findings: list[Finding]) -> Content:
+    deployed = Deployed(study, BEST_F1 if request.min_score is None else request.min_score)
+    pictures = Pictures(study, request.image_dir) if request.image_dir else None
+    table = of_study(study, request.metrics)
+    grid = make_grid(table, table.metrics[0], request.over, findings)
+    rankings = make_rankings(grid, request.allow_incomplete, findings)
+    content = runs_content(rankings)
+    ranking, corruptions, *details = content.sections
+    tests = _test(content, study, rankings, request.sampling) if request.sampling else []
+
+    runs = [run for own in rankings for run in own.grid.slots["run"].drop_nulls()]
+    survey = survey_of(deployed, runs, pictures is not None, request.progress)
+    kinds, *diagnoses = (_diagnosed(heading, content, rankings, survey) for heading in _DIAGNOSES)
+    kinds.is_open = True
+    if "operating" in survey.rows:
+        content.facts["Score threshold"] = str(deployed)
+    content.sections = [
+        *(ranking, corruptions, kinds),
+        *([gallery(rankings, survey, pictures)] if pictures else ()),
+        *(*tests, *diagnoses, *details),
+        Section("Classes", blocks=[_classes(study, own) for own in rankings]),
+        Section(CURVES, blocks=[_curves(study, own, survey) for own in rankings if runs]),
+    ]
+    return content
+
+
+def _test(
+    content: Content, study: Study, rankings: Sequence[Ranking], sampling: Sampling
+) -> list[Section]:
+    resampler = Resampler.of_study(study, sampling, CELLS)
+    leads = [leads_of(ranking, resampler) for ranking in rankings]
+    hotspots, conclusions = tested.hotspots(rankings, resampler)
+    content.answer = [*map(headline, rankings, leads)]
+    content.conclusions += conclusions
     units = f"{sampling.cluster or 'image'}s, seed {sampling.seed}"
     content.facts["Intervals"] = f"from {2 * sampling.n_splits:,} random halves of the {units}"
-    leads = pl.concat(_leads(ranking, resampler) for ranking in rankings)
-    if leads.is_empty():
-        return
-    size = "is real" if leads["low"][0] > 0 else "is within what chance gives on these images"
-    content.answer[0] += f" Its lead over “{leads['behind'][0]}” {size}."
-    bounds = [f"{percent(a, '+')} to {percent(b, '+')}" for a, b in leads["low", "high"].rows()]
-    columns = [
-        Column("Models", [*(leads["ahead"] + " over " + leads["behind"])], False),
-        Column("mPC lead", [percent(delta, "+") for delta in leads["delta"]], True),
-        Column(f"{100 * sampling.confidence:g}% interval", bounds, True),
-        Column("Real?", ["yes" if low > 0 else "not clear" for low in leads["low"]], False),
-    ]
-    text = "Each model against the next. A lead is real if its interval excludes zero."
-    text += f" {ONE_CHECKPOINT}" if (leads["n_seeds"] == 1).any() else " It allows for the seeds."
-    section = Section("Are the differences real?", text, [Table(Display(columns))])
-    content.sections.insert(1, section)
+    every = [lead for own in leads for lead in own]
+    return [*([tested.differences(every, sampling.confidence)] if every else ()), hotspots]
 
 
-def _leads(ranking: Ranking, resampler: Resampler) -> pl.DataFrame:
-    """Each complete model's mPC less that of the next."""
-    rows = zip(ranking.scores.to_dicts(), Means(ranking.grid).drawn(resampler), strict=True)
-    complete = [
-        (row["name"], own["mpc"]) for row, own in rows if None not in (row["p"], row["mpc"])
-    ]
-    n_units, leads = resampler.n_units(ranking.grid.metric), []
-    for (ahead, better), (behind, worse) in pairwise(complete):
-        spread = difference(worse, better, n_units)
-        numbers = (own[0] for own in (spread.estimate, *spread.bounds(resampler.sampling.tail)))
-        leads.append((ahead, behind, min(len(better.seeds), len(worse.seeds)), *numbers))
-    return pl.DataFrame(leads, _LEAD, orient="row").drop_nans()
-
-
-def _hotspots(grid: Grid, rankings: Sequence[Ranking], resampler: Resampler) -> Section:
-    cells = ranked_cells(grid, resampler)
-    if not cells["rank"].count():
-        return Section("Hotspots", NOTHING_RANKED)
-    models = pl.concat(ranking.scores.select("model", "name") for ranking in rankings)
-    best = cells.filter("flagged", pl.col("rank") <= _HOTSPOTS_PER_MODEL)
-    rows = models.join(best, "model", maintain_order="left_right")
-    if rows.is_empty():
-        return Section("Hotspots", "No class or image slice loses clearly more than the rest.")
-    places = rows["corruption", "value"].rows()
-    bounds = [f"{100 * low:.0f}–{100 * high:.0f}" for low, high in rows["low", "high"].rows()]
-    columns = [
-        Column("Model", [*rows["name"]], False),
-        Column("Where", [f"{c.replace('_', ' ')} × {slice_label(v)}" for c, v in places], False),
-        PERCENT.column("Keeps", rows["retained"]),
-        Column(f"{100 * resampler.sampling.confidence:g}% interval", bounds, True),
-        PERCENT.column("Overall", rows["overall_retained"]),
-        Column("Objects", [f"{count:,}" for count in rows["n_objects"]], True),
-    ]
-    text = (
-        "Classes and image slices that keep clearly less of their clean score than all images do "
-        "under the same corruption, the strongest evidence first."
-    )
-    colours = [*map(rankings[0].palette.colour, rows["name"])]
-    return Section("Hotspots", text, [Table(Display(columns), colours=colours)])
+def _diagnosed(
+    heading: str, content: Content, rankings: Sequence[Ranking], survey: Survey
+) -> Section:
+    """A section, whose conclusions about the first model go to the top of the page."""
+    (about, parts), blocks = _DIAGNOSES[heading], list[Block]()
+    for kind, fill in parts.items():
+        for ranking in rankings if kind in survey.rows else ():
+            for found in fill(ranking, survey):
+                if not isinstance(found, Conclusion):
+                    blocks.append(found)
+                elif ranking is rankings[0]:
+                    content.conclusions.append(found)
+    refusal = next((survey.refusals[kind] for kind in parts if kind in survey.refusals), None)
+    if not blocks:
+        return Section(
+            heading, f"Not available: {refusal}" if refusal else "There is nothing to show."
+        )
+    return Section(heading, about + (f" Not for every model: {refusal}" if refusal else ""), blocks)
 
 
 def _classes(study: Study, ranking: Ranking) -> Figure:
@@ -147,17 +152,11 @@ def _classes(study: Study, ranking: Ranking) -> Figure:
     scores = pl.DataFrame({"run": table["run"], "axis": table["axis"], "score": metric})
     scores = scores.filter(IS_OVERALL & study.settings.use_cats)
     scores = scores.with_columns(category=pl.row_index().over("run"))
-    rows = ranking.panels(labels.join(scores, "category", maintain_order="left"))
-    return ranking.figure(charts.dots, "classes", caption, rows)
+    points = ranking.panels(labels.join(scores, "category", maintain_order="left"))
+    return Dots(ranking.titled("Classes"), caption, points, ranking.scale, ranking.palette)
 
 
-def _curves(study: Study, ranking: Ranking) -> Figure:
-    runs = ranking.grid.slots.filter(pl.col("quantity") != "validation_mpc")["run"].drop_nulls()
-    curves = [
-        mean_curve(study.matches(run), study.truth).with_columns(run=pl.lit(run))
-        for run in (runs if len(runs) else study.finished[:1])
-    ]
-    rows = ranking.panels(pl.concat(curves), {"p": "clean", "mpc": "corrupted (mean)"})
-    caption = f"At IoU {curve_threshold(study.truth)}, averaged over classes."
-    rows, of_precision = rows.sort("row", maintain_order=True), replace(ranking, scale=PRECISION)
-    return of_precision.figure(charts.by_recall, "precision-recall", caption, rows)
+def _curves(study: Study, ranking: Ranking, survey: Survey) -> Figure:
+    points = ranking.panels(survey.rows[CURVE], {"p": "clean", "mpc": "corrupted (mean)"})
+    caption = curve_caption(study.truth)
+    return Lines(ranking.titled(CURVES), caption, points, PRECISION, ranking.palette, RECALL)

@@ -7,13 +7,14 @@ from vernier_arrow.core.errors import UsageError, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Names, PathLike
 from vernier_arrow.core.text import as_list
+from vernier_arrow.diagnosis.inputs import MinScore
 from vernier_arrow.stats.resampler import Sampling
 from vernier_arrow.storage.atomic import write_files
 from vernier_arrow.storage.paths import AnyPath, locate
 
 
 def can_report() -> bool:
-    return all(map(find_spec, ("altair", "jinja2", "vl_convert")))
+    return all(map(find_spec, ("jinja2", "vl_convert")))
 
 
 def write_report(
@@ -22,6 +23,8 @@ def write_report(
     *,
     title: str | None = None,
     figures: PathLike | None = None,
+    image_dir: PathLike | None = None,
+    min_score: MinScore | None = None,
     metric: str | None = None,
     over: Names | None = None,
     allow_incomplete: bool = False,
@@ -38,6 +41,9 @@ def write_report(
         out: The file to write.
         title: The page's heading.
         figures: A folder in which each figure is also saved as SVG and PNG.
+        image_dir: A study's images. The page then holds a gallery of the worst ones.
+        min_score: The score threshold that a study's models are deployed with, as for
+            `operating_points`. By default, the one with the best F1 on each model's clean run.
         metric, over, allow_incomplete: As for `robustness`.
         resamples: For a study's differences and hotspots; 0 leaves those sections out.
         confidence, seed, cluster, progress: As for `compare`.
@@ -52,12 +58,15 @@ def write_report(
     if not can_report():
         raise UsageError('reports need the extra "report". Install it: pip install ".[report]"')
     from vernier_arrow.report import rendering, sources
+    from vernier_arrow.report.of_study import Request
 
     path, findings = locate(out), list[Finding]()
     sampling = Sampling(resamples, confidence, seed, cluster, progress) if resamples else None
-    content = sources.content_of(
-        source, as_list(metric)[:1], as_list(over), allow_incomplete, sampling, findings
+    images = None if image_dir is None else locate(image_dir)
+    request = Request(
+        as_list(metric)[:1], as_list(over), allow_incomplete, sampling, min_score, images, progress
     )
+    content = sources.content_of(source, request, findings)
     files = {path: rendering.page(content, title, findings)}
     if figures is not None:
         folder = locate(figures)

@@ -1,32 +1,40 @@
 """A report's content as one HTML page, and its figures as image files."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from itertools import count
 
 import jinja2
-import vl_convert
+from markupsafe import Markup
 
 from vernier_arrow import __version__
 from vernier_arrow.core.findings import Finding
-from vernier_arrow.report.charts import NARROW, WIDE, specification
-from vernier_arrow.report.content import Content, Figure, Section
+from vernier_arrow.core.text import printable
+from vernier_arrow.report.charts.figure import NARROW, WIDE, Figure, Table
+from vernier_arrow.report.charts.style import Palette
+from vernier_arrow.report.content import Content, Scene, Section
+
+_PNG_SCALE = 3
 
 
-def shown_sections(content: Content) -> list[Section]:
-    """Without the figures that have no data, and the sections that are then empty."""
-    sections = []
-    for section in content.sections:
-        blocks = [b for b in section.blocks if not isinstance(b, Figure) or b.rows]
-        if blocks or (section.text and not section.blocks):
-            sections.append(Section(section.heading, section.text, blocks))
-    return sections
+def _shown_sections(content: Content) -> list[Section]:
+    return [*filter(None, (section.filled() for section in content.sections))]
 
 
-def named_figures(sections: Sequence[Section]) -> dict[str, Figure]:
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:60].strip("-")
+
+
+def _named_figures(sections: Sequence[Section]) -> dict[str, Figure]:
     """By a name that is safe for a file, whatever the labels in it."""
-    figures = [b for section in sections for b in section.blocks if isinstance(b, Figure)]
-    names = (re.sub(r"[^A-Za-z0-9]+", "-", figure.name)[:60].strip("-") for figure in figures)
-    return {f"{n:02}-{name}": f for n, (name, f) in enumerate(zip(names, figures, strict=True), 1)}
+    figures = (figure for section in sections for figure in section.figures())
+    return {f"{n:02}-{_slug(figure.title)}": figure for n, figure in enumerate(figures, 1)}
+
+
+def _breakable(text: str) -> Markup:
+    """A long name may break after an underscore or a slash."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_/])(?=[^_/])", printable(text)))
 
 
 def page(content: Content, title: str | None, findings: Sequence[Finding]) -> bytes:
@@ -37,27 +45,32 @@ def page(content: Content, title: str | None, findings: Sequence[Finding]) -> by
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests["figure"] = lambda block: isinstance(block, Figure)
-    sections = shown_sections(content)
-    figures = [
-        {"name": name, "rows": figure.rows}
-        | {"wide": specification(figure, WIDE), "narrow": specification(figure, NARROW)}
-        for name, figure in named_figures(sections).items()
-    ]
+    environment.tests["a"] = isinstance
+    environment.filters |= {
+        "breakable": _breakable,
+        "slug": _slug,
+        "base64": lambda content: b64encode(content).decode(),
+    }
+    sections = _shown_sections(content)
     text = environment.get_template("page.html").render(
+        kinds={kind.__name__: kind for kind in (Figure, Table, Scene)},
         title=title or content.title,
         content=content,
         sections=sections,
-        figures=figures,
+        palette=Palette(content.models),
+        file_names=iter(_named_figures(sections)).__next__,
+        next_number=count().__next__,
+        widths={"wide": WIDE, "narrow": NARROW},
         warnings=[finding.words("shell") for finding in dict.fromkeys(findings)],
-        plotting_library=vl_convert.javascript_bundle() if figures else "",  # type: ignore[call-arg]
         version=__version__,
     )
-    return text.encode()
+    return text.encode(errors="replace")
 
 
 def images(content: Content) -> Iterator[tuple[str, bytes]]:
-    for name, figure in named_figures(shown_sections(content)).items():
-        spec = specification(figure, WIDE, validate=True) | {"datasets": {"rows": figure.rows}}
-        yield f"{name}.svg", vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()
-        yield f"{name}.png", vl_convert.vegalite_to_png(spec, scale=3, allowed_base_urls=[])
+    from vl_convert import svg_to_png  # this part of it needs no JavaScript engine
+
+    for name, figure in _named_figures(_shown_sections(content)).items():
+        svg = figure.svg(WIDE)
+        yield f"{name}.svg", svg.encode()
+        yield f"{name}.png", svg_to_png(svg, scale=_PNG_SCALE)

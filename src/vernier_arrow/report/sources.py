@@ -1,6 +1,6 @@
 """Which kind of report a source calls for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -10,7 +10,7 @@ from vernier_arrow.analysis.grid import make_grid
 from vernier_arrow.analysis.inputs import as_study, names_a_study
 from vernier_arrow.analysis.run_table import read_run_table
 from vernier_arrow.analysis.stored_findings import of_study_tables
-from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import metadata_of
 from vernier_arrow.evaluation.result import Result
@@ -19,10 +19,11 @@ from vernier_arrow.readers.results.sources import read_results
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import as_records, name_of, open_source
 from vernier_arrow.report.content import Content
-from vernier_arrow.report.of_result import aggregate_content, result_content
-from vernier_arrow.report.of_runs import make_rankings, runs_content
-from vernier_arrow.report.of_study import study_content
-from vernier_arrow.stats.resampler import Sampling
+from vernier_arrow.report.of_aggregate import aggregate_content
+from vernier_arrow.report.of_result import result_content
+from vernier_arrow.report.of_runs import runs_content
+from vernier_arrow.report.of_study import Request, is_of_corruptions, study_content
+from vernier_arrow.report.ranking import make_rankings
 
 
 class _Cell(msgspec.Struct):
@@ -32,35 +33,34 @@ class _Cell(msgspec.Struct):
     metrics: dict[str, float | None]
 
 
-def content_of(
-    source: Any,
-    metrics: list[str],
-    over: Sequence[str],
-    allow_incomplete: bool,
-    sampling: Sampling | None,
-    findings: list[Finding],
-) -> Content:
-    if names_a_study(source):
-        return study_content(as_study(source), metrics, over, allow_incomplete, sampling, findings)
+def content_of(source: Any, request: Request, findings: list[Finding]) -> Content:
+    study, metrics = as_study(source) if names_a_study(source) else None, request.metrics
+    is_diagnosed = request.image_dir is not None or request.min_score is not None
+    if is_diagnosed and not (study and is_of_corruptions(study)):
+        raise UsageError(
+            "only a study of corrupted runs has a gallery and a score threshold.",
+            "Drop {--image-dir} and {--min-score}.",
+        )
+    if study:
+        return study_content(study, request, findings)
     if isinstance(source, Result):
         findings += source.findings
         return result_content(read_results([source], True, findings)[0], source, metrics)
     name = name_of(source, "the source")
     opened = open_source(source, name, ("corruption", "axis", "ap"))
     if isinstance(opened, Mapping) and "aggregate_version" in opened:
-        return aggregate_content(_document_cells(opened, name), opened.get("baseline"), metrics)
+        return aggregate_content(_document_cells(opened, name), opened, metrics)
     if isinstance(opened, Records) or not any(mark in opened for mark in MARKS):
         records = as_records(opened, name)
         if records.find("mpc"):
             raise InputError(f"{name} is a summary. Pass the study or the runs that it came from.")
         if records.find("n_runs"):
-            baseline = metadata_of(pa.schema([], records.metadata)).get("baseline")
-            return aggregate_content(records, baseline, metrics)
+            return aggregate_content(records, metadata_of(pa.schema([], records.metadata)), metrics)
         if records.find("corruption"):
             table = read_run_table(records, None, metrics, True, findings)
             findings += of_study_tables(source)
-            grid = make_grid(table, table.metrics[0], over, findings)
-            return runs_content(make_rankings(grid, allow_incomplete, findings))
+            grid = make_grid(table, table.metrics[0], request.over, findings)
+            return runs_content(make_rankings(grid, request.allow_incomplete, findings))
     run, *others = read_results([source], True, findings)
     if others:
         raise InputError(f"{name} has several runs but no corruption column. `aggregate` it first.")

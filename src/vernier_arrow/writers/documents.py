@@ -71,10 +71,11 @@ def _summary(row: dict[str, Any], settings: Settings) -> dict[str, Any]:
 
 
 def aggregate_document(table: pa.Table) -> dict[str, Any]:
-    metrics = table.schema.names[3:]
+    metrics, metadata = table.schema.names[3:], metadata_of(table)
     return {
         "aggregate_version": "1",
-        "baseline": metadata_of(table).get("baseline"),
+        "baseline": metadata.get("baseline"),
+        **({"slice": metadata["slice"]} if "slice" in metadata else {}),
         "metrics": metrics,
         "rows": [
             _pick(row, "axis", "value", "n_runs") | {"metrics": _pick(row, *metrics)}

@@ -1,27 +1,41 @@
-const figures = JSON.parse(document.getElementById("figures").textContent);
-const narrow = matchMedia("(max-width: 700px)");
+// The page is whole without this. It adds the choice of models, and the saving of figures.
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-document.querySelectorAll("figure").forEach((element, number) => {
-  const figure = figures[number];
-  let drawn;
-
-  function draw() {
-    const layout = narrow.matches ? figure.narrow : figure.wide;
-    const spec = { ...layout, datasets: { rows: figure.rows } };
-    drawn?.then((earlier) => earlier.finalize());
-    drawn = vegaEmbed(element.querySelector(".chart"), spec, { actions: false, renderer: "svg" });
+function pick(boxes) {
+  for (const element of all("[data-model]")) {
+    element.style.display = boxes[element.dataset.model].checked ? "" : "none";
   }
+  const count = boxes.filter((box) => box.checked).length;
+  const shown = count === boxes.length ? `all ${count}` : `${count} of ${boxes.length}`;
+  document.querySelector("#picker output").value = shown;
+  document.querySelector("#picker").classList.toggle("narrowed", count < boxes.length);
+}
 
-  async function save(format) {
-    const link = document.createElement("a");
-    link.href = await (await drawn).view.toImageURL(format, format === "png" ? 3 : 1);
-    link.download = `${figure.name}.${format}`;
-    link.click();
+async function save(figure, format) {
+  const svg = figure.querySelector(".wide svg");
+  const text = new XMLSerializer().serializeToString(svg);
+  let address = `data:image/svg+xml,${encodeURIComponent(text)}`;
+  if (format === "png") {
+    const image = Object.assign(new Image(), { src: address });
+    await image.decode();
+    const [width, height] = [3 * image.width, 3 * image.height];
+    const canvas = Object.assign(document.createElement("canvas"), { width, height });
+    canvas.getContext("2d").drawImage(image, 0, 0, width, height);
+    address = canvas.toDataURL();
   }
+  const download = `${figure.dataset.name}.${format}`;
+  Object.assign(document.createElement("a"), { href: address, download }).click();
+}
 
-  draw();
-  narrow.addEventListener("change", draw);
-  for (const button of element.querySelectorAll("button")) {
-    button.addEventListener("click", () => save(button.value));
-  }
-});
+const boxes = all("#picker input");
+for (const box of boxes) box.addEventListener("change", () => pick(boxes));
+for (const button of all("#picker button")) {
+  button.addEventListener("click", () => {
+    boxes.forEach((box, number) => (box.checked = ["", `${number}`].includes(button.value)));
+    pick(boxes);
+  });
+}
+for (const button of all(".save button")) {
+  button.addEventListener("click", () => save(button.closest("figure"), button.value));
+}
+for (const element of all("[hidden]")) element.hidden = false;

@@ -1,0 +1,68 @@
+"""The page's first sentences. They call a model best only if a test says so."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from vernier_arrow.report.labels import in_words, quoted, run_label
+from vernier_arrow.report.ranking import ROUNDING, Lead, Ranking
+from vernier_arrow.writers.display import percent
+
+_MOST_REASONS = 2
+
+
+def headline(ranking: Ranking, leads: Sequence[Lead] | None = None) -> str:
+    """`leads` is None if none was tested."""
+    sentences = [*_unranked(ranking), *_winner(ranking, leads)]
+    if ranking.left_out:
+        runs = in_words(run_label(*pair) for pair in ranking.left_out)
+        sentences.append(f"This leaves out {runs}, which not every model has.")
+    return " ".join([f"Task {ranking.task}:"] * bool(ranking.task) + sentences)
+
+
+def _unranked(ranking: Ranking) -> Iterator[str]:
+    grid, unranked = ranking.grid, ranking.scores.filter(pl.col("mpc").is_null())
+    if not grid.pairs_of("mpc"):
+        yield "No model could be ranked, because there is no corrupted run to average."
+    elif len(unranked) > _MOST_REASONS:
+        yield f"{in_words(map(quoted, unranked['name']))} could not be ranked, for lack of results."
+    else:
+        for model, name in unranked["model", "name"].rows():
+            reason = f"has no {ranking.scale.title} in any run"
+            if model in grid.scored:
+                reason = f"lacks {in_words(grid.missing(model, 'mpc'))}"
+            yield f"{quoted(name)} could not be ranked, because it {reason}."
+
+
+def _winner(ranking: Ranking, leads: Sequence[Lead] | None) -> Iterator[str]:
+    ranked = ranking.scores.drop_nulls("mpc")
+    if ranked.is_empty():
+        return
+    name, mpc, rpc = ranked.select("name", "mpc", "rpc").row(0)
+    first, value = quoted(name), ranking.scale.text(mpc)
+    among = "Of the others, " if 1 < len(ranked) < len(ranking.scores) else ""
+    tied = ranked.filter(pl.col("mpc") >= mpc - ROUNDING)["name"]
+    if len(tied) > 1:
+        yield f"{among}{in_words(map(quoted, tied))} share the highest mPC, {value}."
+        return
+    own = [lead for lead in leads or () if lead.ahead == name]
+    if len(ranked) == 1:
+        yield f"{first} has an mPC of {value}."
+    elif own and all(lead.is_real for lead in own):
+        yield f"{among}{first} does best under corruption, with an mPC of {value}."
+    else:
+        yield f"{among}{first} has the highest mPC, {value}."
+    if rpc is not None:
+        yield f"It keeps {percent(rpc)}% of its clean score."
+    if len(ranked) > 1:
+        yield _verdict(own, quoted(ranked["name"][1]))
+
+
+def _verdict(leads: Sequence[Lead], second: str) -> str:
+    if not leads:
+        return f"Its lead over {second} was not tested."
+    if leads[0].low is None:
+        return f"There are too few images to test its lead over {second}."
+    if unclear := [quoted(lead.behind) for lead in leads if not lead.is_real]:
+        return f"Its lead over {in_words(unclear)} is within what chance gives on these images."
+    return f"Its lead over {second} is real."

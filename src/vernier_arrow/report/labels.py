@@ -1,0 +1,92 @@
+"""Metrics, slices and settings in the reader's words."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from vernier_arrow.core.corruptions import FAMILY_OF
+from vernier_arrow.core.metrics import (
+    Metric,
+    cap_label,
+    implied_thresholds,
+    rounded,
+    threshold_label,
+)
+from vernier_arrow.core.schemas import JOINT, UNASSIGNED
+from vernier_arrow.core.settings import UNSAID
+from vernier_arrow.core.text import listed
+from vernier_arrow.stats.cells import CLASS_AXIS
+
+_YES_OR_NO = ("true", "false", "yes", "no", "y", "n")
+
+
+def metric_title(metric: str) -> str:
+    """`ap50` as `AP50`, `ar_small` as `AR small`. A canonical name is spelled out."""
+    if line := Metric.parse(metric):
+        area = "" if line.area == "all" else f" {line.area}"
+        return f"{line.kind}{area} at IoU {line.iou_label}"
+    if metric[:2] not in ("ap", "ar") or metric[2:3].isalpha():
+        return metric
+    return metric[:2].upper() + metric[2:].replace("_", " ")
+
+
+def quoted(name: str) -> str:
+    return f"“{name}”"
+
+
+def in_words(items: Iterable[str], most: int = 4) -> str:
+    """`a, b and c`."""
+    texts = list(items)
+    *first, last = texts if len(texts) <= most else [*texts[: most - 1], _more(texts[most - 1 :])]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _more(rest: Sequence[str]) -> str:
+    return f"{len(rest):,} more"
+
+
+def corruption_label(corruption: str) -> str:
+    return corruption.replace("_", " ") if corruption in FAMILY_OF else corruption
+
+
+def run_label(corruption: str, severity: str) -> str:
+    return corruption_label(corruption) + ("" if severity == UNASSIGNED else f" {severity}")
+
+
+def slice_label(text: str) -> str:
+    """An axis or a value, where the other is in view."""
+    return "(unassigned)" if text == UNASSIGNED else text.replace(JOINT, " × ")
+
+
+def cell_label(axis: str, value: str) -> str:
+    """A class or slice on its own: `truck`, `night (time)`, `is_night = 1`."""
+    axes, values = axis.split(JOINT), value.split(JOINT)
+    if len(axes) > 1 and len(axes) == len(values):
+        return " × ".join(map(cell_label, axes, values))
+    if value == UNASSIGNED or value.lower() in _YES_OR_NO or not re.search(r"[^\W\d_]", value):
+        return f"{slice_label(axis)} = {slice_label(value)}"
+    return value if axis == CLASS_AXIS else f"{value} ({axis})"
+
+
+def settings_facts(options: Mapping[str, Any]) -> dict[str, str]:
+    """Of the settings that are known."""
+    spellings: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "protocol": ("Protocol", str),
+        "iou_type": ("IoU type", str),
+        "dilation_ratio": ("Dilation ratio", "{:g}".format),
+        "iou_thresholds": ("IoU thresholds", _thresholds),
+        "max_dets": ("Detection caps", lambda caps: listed(map(cap_label, caps))),
+        "area_ranges": ("Area ranges", lambda text: text.replace(",", ", ")),
+        "use_cats": ("Classes", lambda used: "matched separately" if used else "merged into one"),
+    }
+    known = {name: value for name, value in options.items() if value is not None}
+    if known.get("area_ranges") == UNSAID["area_ranges"]:
+        del known["area_ranges"]
+    return {title: spell(known[n]) for n, (title, spell) in spellings.items() if n in known}
+
+
+def _thresholds(values: Sequence[float]) -> str:
+    first, last = threshold_label(values[0]), threshold_label(values[-1])
+    if len(values) > 3 and rounded(values) == implied_thresholds(f"{first}:{last}"):
+        return f"{first} to {last} in steps of 0.05"
+    return listed(map(threshold_label, values), 20)

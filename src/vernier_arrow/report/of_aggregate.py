@@ -1,0 +1,71 @@
+"""The report of an aggregate."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from vernier_arrow.analysis.frames import slice_frame
+from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.metrics import usual_name
+from vernier_arrow.core.schemas import RPC
+from vernier_arrow.core.text import listed
+from vernier_arrow.readers.results.metric_tables import metric_columns, slices_of
+from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.values import finite_numbers, numbers
+from vernier_arrow.report.charts.dots import Dots
+from vernier_arrow.report.charts.figure import Table, points_of
+from vernier_arrow.report.charts.style import PERCENT, Scale
+from vernier_arrow.report.content import Content, Section
+from vernier_arrow.report.labels import slice_label
+from vernier_arrow.writers.display import Column, Display
+
+_UNRECORDED = "This file does not record whether it covers all images or one slice of them."
+
+
+def aggregate_content(cells: Records, stated: Mapping[str, object], metrics: list[str]) -> Content:
+    """`cells` have an axis, a value, n_runs and metrics. CSV has nothing `stated` beside them."""
+    labels = [cells.require(name, [name]) for name in ("axis", "value", "n_runs")]
+    names = [name for name in metric_columns(cells)[0] if not name.endswith(RPC)]
+    if not names or not cells.length:
+        raise InputError(f"{cells.name} has no metrics to report.")
+    metric = metrics[0] if metrics else next((n for n in names if usual_name(n) == "ap"), names[0])
+    if metric not in names:
+        raise UsageError(f"unknown metric {metric!r}. Choose from {listed(names, 30)}.")
+    frame = slice_frame(slices_of(cells)).with_columns(
+        n_runs=finite_numbers(cells, labels[2]),
+        score=numbers(cells, metric),
+        rpc=numbers(cells, metric + RPC) if metric + RPC in cells.columns else np.nan,
+    )
+    frame = frame.fill_nan(None).with_columns(label=pl.Series([*map(slice_label, frame["value"])]))
+    scale = Scale.of(metric, frame["score"])
+    images = slice_label(str(stated.get("slice") or "")).replace("=", " = ", 1)
+    only = f"Only images with {images}." if images else ""
+    ends = {"highest": frame["score"].arg_max(), "lowest": frame["score"].arg_min()}
+    answer = [
+        f"{scale.title} is {word} for {slice_label(frame['axis'][n])} = {frame['label'][n]}: "
+        f"{scale.text(frame['score'][n])}."
+        for word, n in ends.items()
+        if n is not None
+    ]
+    facts = {"Metric": scale.title, "Baseline": stated.get("baseline"), "Image slice": images}
+    return Content(
+        "Aggregate report",
+        [" ".join([only, *answer]).strip()],
+        [_axis(own, scale, only) for own in frame.partition_by("axis")],
+        {name: str(value) for name, value in facts.items() if value},
+        scope=[] if stated else [_UNRECORDED],
+    )
+
+
+def _axis(cells: pl.DataFrame, scale: Scale, only: str) -> Section:
+    axis = slice_label(cells["axis"][0])
+    columns = [
+        Column(axis, [*cells["label"]], False),
+        Column("Runs", [f"{count:,.0f}" for count in cells["n_runs"]], True),
+        scale.column(scale.title, cells["score"]),
+        *([PERCENT.column("rPC", cells["rpc"])] if cells["rpc"].count() else ()),
+    ]
+    points = points_of(cells, panel=pl.lit(only.rstrip(".")), label="label", value="score")
+    figure = Dots(f"By {axis}", f"The mean of {scale.title} over runs.", points, scale)
+    return Section(figure.title, blocks=[Table(Display(columns)), figure], is_open=True)

@@ -1,0 +1,81 @@
+"""The sections that rest on resampling: whether the leads are real, and the hotspots."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from vernier_arrow.analysis.hotspots import ranked_cells
+from vernier_arrow.report.charts.figure import Table
+from vernier_arrow.report.charts.style import PERCENT
+from vernier_arrow.report.content import Conclusion, Section
+from vernier_arrow.report.labels import cell_label, corruption_label, in_words
+from vernier_arrow.report.ranking import Lead, Ranking
+from vernier_arrow.stats.resampler import Resampler
+from vernier_arrow.writers.display import (
+    MISSING,
+    NOTHING_RANKED,
+    ONE_CHECKPOINT,
+    Column,
+    Display,
+    percent,
+)
+
+_HOTSPOTS, _HOTSPOTS_PER_MODEL = "Hotspots", 5
+
+
+def differences(leads: Sequence[Lead], confidence: float) -> Section:
+    bounds = [
+        MISSING if own.low is None else f"{percent(own.low, '+')} to {percent(own.high, '+')}"
+        for own in leads
+    ]
+    verdicts = [
+        "yes" if own.is_real else "too few images" if own.low is None else "not clear"
+        for own in leads
+    ]
+    columns = [
+        Column("Models", [f"{own.ahead} over {own.behind}" for own in leads], False),
+        Column("mPC lead", [percent(own.delta, "+") for own in leads], True),
+        Column(f"{100 * confidence:g}% interval", bounds, True),
+        Column("Real?", verdicts, False),
+    ]
+    seeds = ONE_CHECKPOINT if min(own.n_seeds for own in leads) == 1 else "It allows for the seeds."
+    text = (
+        "Each model against the next, and the first against any other that it does not clearly "
+        f"lead. A lead is real if its interval excludes zero. {seeds}"
+    )
+    return Section("Are the differences real?", text, [Table(Display(columns))])
+
+
+def hotspots(rankings: Sequence[Ranking], resampler: Resampler) -> tuple[Section, list[Conclusion]]:
+    cells = pl.concat(ranked_cells(ranking.grid, resampler) for ranking in rankings)
+    if not cells["rank"].count():
+        return Section(_HOTSPOTS, NOTHING_RANKED), []
+    models = pl.concat(ranking.scores.select("model") for ranking in rankings)
+    flagged = models.join(cells.filter("flagged"), "model", maintain_order="left_right")
+    if flagged.is_empty():
+        return Section(_HOTSPOTS, "No class or image slice loses clearly more than the rest."), []
+    places = [
+        f"{corruption_label(corruption)} × {cell_label(axis, value)}"
+        for corruption, axis, value in flagged["corruption", "axis", "value"].rows()
+    ]
+    flagged = flagged.with_columns(place=pl.Series(places))
+    rows = flagged.filter(pl.col("rank") <= _HOTSPOTS_PER_MODEL)
+    bounds = [f"{100 * low:.0f}–{100 * high:.0f}" for low, high in rows["low", "high"].rows()]
+    columns = [
+        Column("Model", [*rows["name"]], False),
+        Column("Where", [*rows["place"]], False),
+        PERCENT.column("Keeps", rows["retained"]),
+        Column(f"{100 * resampler.sampling.confidence:g}% interval", bounds, True),
+        PERCENT.column("Overall", rows["overall_retained"]),
+        Column("Objects", [f"{count:,}" for count in rows["n_objects"]], True),
+    ]
+    cut = f", at most {_HOTSPOTS_PER_MODEL} for a model" if len(rows) < len(flagged) else ""
+    text = (
+        "Classes and image slices that keep clearly less of their clean score than all images do "
+        f"under the same corruption: the strongest evidence first{cut}."
+    )
+    section = Section(_HOTSPOTS, text, [Table(Display(columns), [*rows["name"]])])
+    if not (first := flagged.filter(model=models["model"][0])["place"].to_list()):
+        return section, []
+    found = f"Clearly harder hit than the rest: {in_words(first)}."
+    return section, [Conclusion("Weak spots", found, _HOTSPOTS)]

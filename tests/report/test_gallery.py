@@ -1,0 +1,128 @@
+"""The gallery shows the right images, with the right shapes in the right places."""
+
+import re
+from base64 import b64decode
+from io import BytesIO
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.helpers import ROOT, quietly
+from support.pictures import detect, draw_pictures, speckle
+from support.reports import Report, text_of
+
+import vernier_arrow as va
+
+
+@pytest.fixture
+def gt(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return draw_pictures(tmp_path)
+
+
+def gallery(study, folder):
+    return Report(study, folder, image_dir=folder / "images", resamples=0)
+
+
+def scenes(report):
+    """Each scene's heading, and the markup of its three views."""
+    parts = report.sections["Worst images"].split('<div class="scene">')[1:]
+    return [(text_of(own.partition("</h4>")[0]), own.split("<svg")[1:4]) for own in parts]
+
+
+def polygons(view, kind):
+    found = re.findall(rf'<polygon class="{kind}" points="(.*?)"', view)
+    return sorted([*map(float, re.split("[ ,]", own))] for own in found)
+
+
+def pixels(view):
+    return np.array(Image.open(BytesIO(b64decode(re.search(r'base64,(.*?)"', view)[1]))), float)
+
+
+def swept(gt, iou_type="bbox"):
+    """Perfect when clean. In fog, image 5 loses both objects and image 7 one."""
+    shapes = {
+        "bbox": lambda own: {"bbox": own["bbox"]},
+        "obb": lambda own: {"poly": own["segmentation"][0]},
+        "keypoints": lambda own: {
+            "keypoints": np.insert(np.reshape(own["segmentation"], (4, 2)), 2, 2, 1)
+            .ravel()
+            .tolist()
+        },
+    }
+    shape = shapes.get(iou_type, lambda own: {"segmentation": own["segmentation"]})
+    gt = gt | {"annotations": [own | shape(own) for own in gt["annotations"]]}
+    clean = [
+        {"image_id": own["image_id"], "category_id": own["category_id"], "score": 0.9} | shape(own)
+        for own in gt["annotations"]
+    ]
+    runs = {"net/clean": clean, "net/fog/3": clean[:8] + clean[10:13] + clean[14:]}
+    more = {"sigmas": [0.1] * 4} if iou_type == "keypoints" else {}
+    with quietly():
+        return va.sweep(gt, runs, "study", iou_type=iou_type, jobs=1, **more)
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "boundary", "keypoints", "obb"])
+def test_the_worst_images_with_their_shapes(iou_type, gt, tmp_path):
+    (first, views), (second, _) = scenes(gallery(swept(gt, iou_type), tmp_path))
+    assert (first, second) == ("5.png under fog 3", "7.png under fog 3")
+    corners = sorted(own["segmentation"][0] for own in gt["annotations"][8:10])
+    for view, kind in zip(views, ("object", "right", "missed"), strict=True):
+        assert polygons(view, kind) == corners
+        assert view.count("<polygon") == 2
+    assert np.abs(pixels(views[0]) - np.array(Image.open("images/5.png"))).mean() < 12
+    assert "0 right, 0 wrong, 2 missed (drawn on the clean picture)" in views[2]
+
+
+def test_a_folder_with_only_some_images(gt, tmp_path):
+    study = swept(gt)
+    (tmp_path / "images/5.png").unlink()
+    report = gallery(study, tmp_path)
+    assert [heading for heading, _ in scenes(report)] == ["7.png under fog 3"]
+    assert "Some worse ones are absent" in report.said("Worst images")
+
+
+def test_a_wrong_folder_or_source_is_refused(cli, gt, tmp_path):
+    study = swept(gt)
+    (tmp_path / "empty").mkdir()
+    for source, folder, words in (
+        (study.path, "empty", "1.png is not in"),
+        (study.path, "absent", "is not a folder"),
+        (study.path / "slices.parquet", "images", "only a study"),
+    ):
+        finished = cli("report", source, "--out=out.html", "--image-dir", folder)
+        assert finished.status != 0
+        assert words in finished.err
+    assert not (tmp_path / "out.html").exists()
+
+
+def test_a_study_of_format_version_1_has_no_shapes_to_draw(tmp_path):
+    study = va.Study(ROOT / "tests/data/study-v1")
+    (tmp_path / "images").mkdir()
+    for name, size in zip(study.truth.images.names, study.truth.sizes.astype(int), strict=True):
+        Image.new("RGB", (*size,)).save(tmp_path / "images" / name)
+    assert "holds no shapes" in gallery(study, tmp_path).said("Worst images")
+
+
+def test_after_run_the_picture_is_the_one_that_the_model_saw(gt, tmp_path):
+    seen = []
+
+    def watching(images):
+        seen.extend(images)
+        return detect(images)
+
+    options = {"corruptions": ["frost", {"speckle": speckle}], "severities": [5], "seed": 3}
+    with quietly():
+        study = va.run(
+            gt, image_dir="images", models={"net": watching}, out="study", jobs=1, **options
+        )
+    found = {heading.partition(" under ")[2]: v for heading, v in scenes(gallery(study, tmp_path))}
+    assert "clean picture" in found["speckle 5"][2]
+    assert "clean picture" not in found["frost 5"][2]
+
+    def as_jpeg(image):
+        Image.fromarray(image).save(file := BytesIO(), "JPEG", quality=70)
+        return np.array(Image.open(file))
+
+    assert any(np.array_equal(pixels(found["frost 5"][2]), as_jpeg(image)) for image in seen)
+    assert not np.array_equal(*(pixels(view) for view in found["frost 5"][::2]))

@@ -1,0 +1,132 @@
+"""The top of the page claims nothing that was not tested."""
+
+import json
+
+import pytest
+from support.helpers import GRID, detections, image_axes, quietly, rows_by, truth, write_json
+from support.reports import Report, small_study
+
+import vernier_arrow as va
+from vernier_arrow.report.labels import cell_label
+
+THREE = ("strong", "weak", "poor")
+
+
+def lead_of(study, ahead, behind):
+    with quietly():
+        row = rows_by(va.compare(study, base=behind, candidate=ahead), "quantity")["mpc"]
+    return [f"{100 * row['delta']:+.1f}", f"{100 * row['low']:+.1f} to {100 * row['high']:+.1f}"]
+
+
+def test_a_real_lead(study, tmp_path):
+    report, best = Report(study, tmp_path), rows_by(study.robustness, "model")["strong"]
+    assert report.answer == (
+        f"“strong” does best under corruption, with an mPC of {100 * best['mpc']:.1f}. It keeps "
+        f"{100 * best['rpc']:.1f}% of its clean score. Its lead over “weak” is real."
+    )
+    lead = lead_of(study, "strong", "weak")
+    assert report.rows("Are the differences real?") == [["strong over weak", *lead, "yes"]]
+    assert report.rows("Ranking")[0][1:4] == [f"{100 * best[n]:.1f}" for n in ("mpc", "p", "rpc")]
+
+
+def test_without_a_test_no_model_is_called_best(study, tmp_path):
+    for source, options in ((study, {"resamples": 0}), (study.path / "slices.parquet", {})):
+        answer = Report(source, tmp_path, **options).answer
+        assert "has the highest mPC" in answer
+        assert "Its lead over “weak” was not tested." in answer
+        assert "best" not in answer
+
+
+def test_a_lead_within_chance(tmp_path):
+    def twin(runs):
+        for n, run in enumerate(GRID):
+            for m, model in enumerate(("strong", "weak")):
+                write_json(runs / model / f"{run}.json", detections(10 * m + n, 0.2))
+
+    answer = Report(small_study(tmp_path, change=twin), tmp_path).answer
+    assert "is within what chance gives on these images" in answer
+    assert "best" not in answer
+
+
+def test_a_winner_without_a_clean_run_is_itself_tested(tmp_path):
+    expected = lead_of(small_study(tmp_path, THREE), "strong", "weak")
+    report = Report(small_study(tmp_path, THREE, without=["strong/clean"]), tmp_path)
+    assert report.answer.startswith("“strong” does best")
+    assert report.answer.endswith(" Its lead over “weak” is real.")
+    assert "keeps" not in report.answer
+    assert report.rows("Are the differences real?")[0] == ["strong over weak", *expected, "yes"]
+    assert "strong has no clean run" in report.said("Kinds of error")
+
+
+def test_a_model_that_lacks_a_run_is_named_first(tmp_path):
+    study = small_study(tmp_path, THREE, without=["strong/fog/2"])
+    for source in (study, study.path / "slices.parquet"):
+        report = Report(source, tmp_path)
+        assert report.answer.startswith(
+            "“strong” could not be ranked, because it lacks fog 2. Of the others, “weak” "
+        )
+        assert "before relying on this" in report.top
+        assert report.rows("Ranking")[-1][:2] == ["strong", "–"]
+
+
+def test_a_failed_run_is_named(tmp_path):
+    with pytest.raises(va.SweepError) as caught:
+        small_study(tmp_path, change=lambda runs: (runs / "strong/fog/2.json").write_text("[{"))
+    report = Report(caught.value.study, tmp_path)
+    assert "strong/fog/2: failed" in report.said("Missing runs")
+    assert "Are the differences real?" not in report.sections
+    assert "“weak” has an mPC of" in report.answer
+
+
+def blind_in_odd_images(runs):
+    for path in runs.glob("*/fog/*.json"):
+        rows = json.loads(path.read_text())
+        write_json(path, [row for row in rows if row["image_id"] % 2 == 0 or row["image_id"] < 4])
+
+
+def test_allowing_holes_restricts_the_hotspots_too(tmp_path):
+    without = ["strong/fog/2", "weak/fog/2"]
+    alike = Report(small_study(tmp_path, without=without, change=blind_in_odd_images), tmp_path)
+    study = small_study(tmp_path, without=without[:1], change=blind_in_odd_images)
+    report = Report(study, tmp_path, allow_incomplete=True)
+    assert report.answer.endswith("This leaves out fog 2, which not every model has.")
+    assert report.rows("Hotspots") == alike.rows("Hotspots")
+    assert ["strong", "fog × night (time)"] in [row[:2] for row in report.rows("Hotspots")]
+
+
+def test_a_slice_of_ones_is_named_by_its_axis(tmp_path):
+    path = small_study(tmp_path, change=blind_in_odd_images).path
+    study = va.Study(path, slices={n: {"is_night": n % 2} for n in image_axes()})
+    report = Report(study, tmp_path)
+    assert report.rows("Hotspots")[0][:2] == ["strong", "fog × is_night = 1"]
+    assert "fog × is_night = 1" in report.top
+
+
+@pytest.mark.parametrize(
+    ("axis", "value", "label"),
+    [
+        ("class", "truck", "truck"),
+        ("class", "3", "class = 3"),
+        ("wet", "True", "wet = True"),
+        ("glare", "high", "high (glare)"),
+        ("time::wet", "night::0", "night (time) × wet = 0"),
+    ],
+)
+def test_a_cell_is_named_so_that_it_stands_alone(axis, value, label):
+    assert cell_label(axis, value) == label
+
+
+def test_equal_models_share_the_first_place(tmp_path):
+    rows = [
+        {"model": model, "corruption": corruption, "severity": severity, "ap": ap}
+        for model in "ab"
+        for corruption, severity, ap in (("clean", 0, 0.5), ("fog", 1, 0.25))
+    ]
+    assert Report(rows, tmp_path).answer == "“a” and “b” share the highest mPC, 25.0."
+
+
+def test_too_few_images_give_no_verdict(tmp_path):
+    small_study(tmp_path)
+    with quietly():
+        study = va.sweep(truth(), tmp_path / "runs", tmp_path / "few", images=[1, 2, 3], jobs=1)
+    assert "There are too few images to test its lead" in Report(study, tmp_path).answer
