@@ -175,3 +175,11 @@ def test_the_command_line_records_the_rules(cli, tmp_path):
     assert "protocol" not in cli(*command, "--protocol=coco").json
     for finished in (chosen, named):
         jsonschema.validate(finished.json, schema)
+
+
+def test_the_report_names_the_rules(options, swept, tmp_path):
+    with quietly():
+        for source in (swept, swept.result("weak/clean")):
+            va.write_report(source, tmp_path / "report.html")
+            words = "from_10=100:1600" if "area_ranges" in options else options["protocol"]
+            assert words in (tmp_path / "report.html").read_text().replace("<wbr>", "")
