@@ -151,6 +151,7 @@ def of_studies(
         raise _needs_two_models()
     prints = first.header.truth_fingerprint, second.header.truth_fingerprint
     _check_same_footing(first, second, prints[0] == prints[1])
+    _check_same_images(first, second, question.accept, findings)
     metrics, studies = metric_names(first.settings, question.metrics), (first, second)
     deployed = [deployed_for(study, metrics, question.min_score) for study in studies]
     partitions = first.partitions or second.partitions
@@ -173,6 +174,18 @@ def of_studies(
     return Sides(
         ours, contrasts, " and ".join(dict.fromkeys(map(str, filter(None, deployed)))) or None
     )
+
+
+def _check_same_images(
+    base: Study, other: Study, accept: frozenset[str], findings: list[Finding]
+) -> None:
+    old, new = base.header.recipe, other.header.recipe
+    if old and new and (changes := old.changes(new)):
+        problem = f"the sides' models saw different images: {listed(changes)}."
+        if "other-recipe" not in accept:
+            fix = "Run both in the same way or, to compare them so, pass {--accept:other-recipe}."
+            raise InputError(problem, fix, "other-recipe")
+        findings.append(Finding("other-recipe", problem))
 
 
 def _needs_two_models() -> UsageError:

@@ -29,7 +29,16 @@ from vernier_arrow.core.errors import GateError, InputWarning, UsageError
 @shared.repeatable(
     "--gate rpc|corruption[=NAME]|class[=NAME]|AXIS[=VALUE]", "Gate this too, besides P and mPC."
 )
-@shared.accept("copied", "inconclusive", "kept", "partial", "stale", "unequal-seeds", "unfinished")
+@shared.accept(
+    "copied",
+    "inconclusive",
+    "kept",
+    "other-recipe",
+    "partial",
+    "stale",
+    "unequal-seeds",
+    "unfinished",
+)
 @resampling.options()
 @shared.grid
 @shared.slices

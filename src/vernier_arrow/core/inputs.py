@@ -58,6 +58,7 @@ AcceptCode: TypeAlias = Literal[
     "damaged",
     "inconclusive",
     "kept",
+    "other-recipe",
     "partial",
     "stale",
     "unequal-seeds",

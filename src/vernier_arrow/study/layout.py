@@ -79,6 +79,22 @@ class Recipe:
     package_version: str | None  # of the standard corruptions, if any was used
     own: dict[str, str]  # a digest of one output of each of the user's corruptions
 
+    def changes(self, new: "Recipe") -> list[str]:
+        """In words, what would make another image under the same name."""
+        pairs: dict[str, tuple[object, object]] = {
+            "seed": (self.seed, new.seed),
+            "version of the corruptions": (self.package_version, new.package_version),
+        }
+        changes = [
+            f"another {what} ({old}, now {own})"
+            for what, (old, own) in pairs.items()
+            if None not in (old, own) and old != own
+        ]
+        changes += ["other image files"] * (self.images != new.images)
+        return changes + [
+            f"another {n}" for n, own in new.own.items() if self.own.get(n, own) != own
+        ]
+
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     format: str = FORMAT

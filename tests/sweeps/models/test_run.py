@@ -221,6 +221,14 @@ def test_other_seeds_corruptions_images_and_versions_are_never_mixed(gt, monkeyp
         run()
 
 
+def test_studies_of_other_seeds_are_not_compared(gt):
+    first, second = run("first"), run("second", seed=1)
+    with pytest.raises(va.InputError, match=r"another seed \(0, now 1\)"):
+        va.compare(first, second)
+    with quietly():
+        assert va.compare(first, second, accept="other-recipe")["delta"][0].as_py() == 0
+
+
 def test_damaged_predictions_are_made_again(gt):
     run()
     before = contents("study")

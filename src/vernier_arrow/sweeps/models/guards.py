@@ -16,7 +16,7 @@ from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.readers.formats import read_dataset
 from vernier_arrow.readers.formats.columns import Request
 from vernier_arrow.study.layout import Recipe, checksum
-from vernier_arrow.sweeps.models.corrupting import PACKAGE, SMALLEST_SIDE, Variant, package_version
+from vernier_arrow.sweeps.models.corrupting import SMALLEST_SIDE, Variant, package_version
 from vernier_arrow.sweeps.models.images import ImageFile
 from vernier_arrow.sweeps.models.pieces import Predictions
 from vernier_arrow.sweeps.models.predictions import are_alike
@@ -40,21 +40,7 @@ def describe_recipe(files: Sequence[ImageFile], variants: Sequence[Variant], see
 def merged_recipe(stored: Recipe | None, new: Recipe) -> Recipe:
     if stored is None:
         return new
-    pairs = {
-        "seed": (stored.seed, new.seed),
-        f"version of {PACKAGE}": (
-            stored.package_version or new.package_version,
-            new.package_version or stored.package_version,
-        ),
-    }
-    changes = [
-        f"another {what} ({old}, now {own})" for what, (old, own) in pairs.items() if old != own
-    ]
-    changes += ["other image files"] * (stored.images != new.images)
-    changes += [
-        f"another {name}" for name, own in new.own.items() if stored.own.get(name, own) != own
-    ]
-    if changes:
+    if changes := stored.changes(new):
         problem = f"the study was made with {listed(changes)}."
         raise InputError(problem, "They are never mixed: choose a new {--out}.", "other-recipe")
     return replace(
