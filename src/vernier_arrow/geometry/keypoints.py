@@ -141,7 +141,7 @@ class KeypointOverlap:
     ) -> None:
         """`sigmas` is (n, k), with NaN after the last keypoint of an object's class."""
         labelled = keypoints[:, :, 2] > 0
-        is_blank = ~labelled.any(axis=1)
+        is_blank = np.asarray(~labelled.any(axis=1))
         compared = np.where(is_blank[:, None], ~np.isnan(sigmas), labelled)
         self._objects, self._scale = objects, area + np.spacing(1)
         # numpy's order of addition depends on the number of terms, so pairs are grouped by it.
