@@ -12,6 +12,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
+from support.reports import text_of
 
 import vernier_arrow as va
 from docs import generate_api
@@ -41,7 +42,12 @@ def test_the_demo(demo):
     assert "synthetic" in finished.stdout
     assert "\n$ vernier-arrow sweep --gt gt.json" in finished.stdout
     assert va.Study(folder / "study").robustness["comparable"].to_pylist() == [True] * 3
-    assert "fog × night" in (folder / "report.html").read_text()
+    top = text_of((folder / "report.html").read_text().partition("</header>")[0])
+    planted = (
+        *("fog × night", "motion blur × bicycle", "takes “truck” for “car”"),
+        *("misplaced boxes under defocus blur;", "false alarms under snow;", "under pixelate."),
+    )
+    assert [cause for cause in planted if cause not in top] == []
 
 
 def test_the_demo_keeps_other_files(cli, tmp_path):

@@ -70,7 +70,7 @@ def test_the_deployed_threshold(confused, options, report):
         assert [100 * value for value in table[name]] == numbers(cells)
     clean, *_, worst = (f"{value:.0%}" for value in table["recall"])
     assert (
-        f"At score ≥ {table['min_score'][0]:.3g} From clean to severity 2, "
+        f"At score ≥ {table['min_score'][0]:.4g} From clean to severity 2, "
         f"recall goes from {clean} to {worst}"
     ) in report.top
 

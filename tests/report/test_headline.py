@@ -76,6 +76,7 @@ def test_a_failed_run_is_named(tmp_path):
     assert "strong/fog/2: failed" in report.said("Missing runs")
     assert "Are the differences real?" not in report.sections
     assert "“weak” has an mPC of" in report.answer
+    assert "A model is not tested where it lacks a run." in report.said("Hotspots")
 
 
 def blind_in_odd_images(runs):

@@ -19,7 +19,8 @@ from vernier_arrow.writers.display import Column, Display
 KINDS, CONFUSIONS = "Kinds of error", "Confusions"
 ABOUT_KINDS = (
     "How many more errors a model makes under each corruption than on clean images, at its "
-    "deployed threshold. These are counts on these images, not tests."
+    "deployed threshold. An object with a wrong box or class is no miss. These are counts, not "
+    "tests."
 )
 ABOUT_CONFUSIONS = (
     "The classes most often taken for another at the deployed threshold, each under the "

@@ -55,7 +55,7 @@ def operating_points(ranking: Ranking, survey: Survey) -> Iterator[Block | Concl
             "Under corruption" if severity == UNASSIGNED else f"From clean to severity {severity}"
         )
         runs = ranking.grid.slots.filter(model=ranking.scores["model"][0])["run"].drop_nulls()
-        scores = {f"{survey.deployed(run):.3g}" for run in runs if run in survey.runs["operating"]}
+        scores = {f"{survey.deployed(run):.4g}" for run in runs if run in survey.runs["operating"]}
         topic = f"At score ≥ {scores.pop()}" if len(scores) == 1 else "At its threshold"
         yield Conclusion(topic, f"{where}, {in_words(changes)}.", THRESHOLD)
 

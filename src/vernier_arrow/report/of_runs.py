@@ -107,9 +107,9 @@ def over_severity(means: pl.DataFrame, panel: pl.Expr) -> list[Point]:
 
 def _severities(ranking: Ranking) -> Iterator[Figure | Table]:
     points = over_severity(Means(ranking.benchmark, ["severity"]).exact(), pl.lit(""))
-    overall = Lines("", "", points, ranking.scale, ranking.palette).values()
+    overall = Lines("", "", points, ranking.scale, ranking.palette, along="").values()
     names, *levels = overall.shown.columns
-    heading = ranking.titled(f"{ranking.scale.label}, mean over corruptions")
+    heading = ranking.titled(f"{ranking.scale.label} at severity")
     yield replace(overall, shown=Display([replace(names, heading=heading), *levels]))
 
     pairs = ranking.benchmark.pairs

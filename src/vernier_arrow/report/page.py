@@ -44,7 +44,8 @@ def write_report(
         image_dir: A study's images. The page then holds a gallery of the worst ones.
         min_score: The score threshold that a study's models are deployed with, as for
             `operating_points`. By default, the one with the best F1 on each model's clean run.
-        metric, over, allow_incomplete: As for `robustness`.
+        metric: One that the source holds. By default, the first of its protocol.
+        over, allow_incomplete: As for `robustness`.
         resamples: For a study's differences and hotspots; 0 leaves those sections out.
         confidence, seed, cluster, progress: As for `compare`.
 

@@ -50,10 +50,13 @@ def hotspots(rankings: Sequence[Ranking], resampler: Resampler) -> tuple[Section
     cells = pl.concat(ranked_cells(ranking.grid, resampler) for ranking in rankings)
     if not cells["rank"].count():
         return Section(_HOTSPOTS, NOTHING_RANKED), []
+    has_holes = any(len(ranking.grid.holes) for ranking in rankings)
+    untested = " A model is not tested where it lacks a run." if has_holes else ""
     models = pl.concat(ranking.scores.select("model") for ranking in rankings)
     flagged = models.join(cells.filter("flagged"), "model", maintain_order="left_right")
     if flagged.is_empty():
-        return Section(_HOTSPOTS, "No class or image slice loses clearly more than the rest."), []
+        text = f"No class or image slice loses clearly more than the rest.{untested}"
+        return Section(_HOTSPOTS, text), []
     places = [
         f"{corruption_label(corruption)} × {cell_label(axis, value)}"
         for corruption, axis, value in flagged["corruption", "axis", "value"].rows()
@@ -72,7 +75,7 @@ def hotspots(rankings: Sequence[Ranking], resampler: Resampler) -> tuple[Section
     cut = f", at most {_HOTSPOTS_PER_MODEL} for a model" if len(rows) < len(flagged) else ""
     text = (
         "Classes and image slices that keep clearly less of their clean score than all images do "
-        f"under the same corruption: the strongest evidence first{cut}."
+        f"under the same corruption: the strongest evidence first{cut}.{untested}"
     )
     section = Section(_HOTSPOTS, text, [Table(Display(columns), [*rows["name"]])])
     if not (first := flagged.filter(model=models["model"][0])["place"].to_list()):

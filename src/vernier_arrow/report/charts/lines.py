@@ -18,7 +18,7 @@ class Lines(Figure):
     guide: str = ""  # the meaning of a dashed diagonal, where the labels are percentages
 
     def column_of(self, point: Point) -> str | None:
-        return f"{self.along} {point.label}" if point.label in self._marked else None
+        return f"{self.along} {point.label}".strip() if point.label in self._marked else None
 
     @property
     def _marked(self) -> list[str]:
