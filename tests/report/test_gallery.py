@@ -74,6 +74,28 @@ def test_the_worst_images_with_their_shapes(iou_type, gt, tmp_path):
     assert "0 right, 0 wrong, 2 missed (drawn on the clean picture)" in views[2]
 
 
+def test_a_truth_in_fractions_is_drawn_in_pixels(gt, tmp_path):
+    (tmp_path / "labels").mkdir()
+    for own in gt["annotations"]:
+        x, y, width, height = np.divide(own["bbox"], [96, 64] * 2)
+        line = f"{own['category_id'] - 1} {x + width / 2} {y + height / 2} {width} {height}"
+        image = own["image_id"]
+        files = {"labels": "", "runs/net/clean": " 0.9", "runs/net/fog/1": " 0.9"}
+        for folder, score in [*files.items()][: 2 if image == 5 else 3]:
+            (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+            with (tmp_path / folder / f"{image}.txt").open("a") as file:
+                print(line + score, file=file)
+    (tmp_path / "images").rename(tmp_path / "elsewhere")  # so that the truth has no sizes
+    for path in [*(tmp_path / "elsewhere").iterdir()]:
+        path.rename(path.with_suffix(""))
+    with quietly():
+        study = va.sweep("labels", "runs", "study", jobs=1)
+    assert study.truth.in_fractions
+    ((_, views),) = scenes(Report(study, tmp_path, image_dir="elsewhere", resamples=0))
+    corners = sorted(own["segmentation"][0] for own in gt["annotations"][8:10])
+    assert polygons(views[0], "object") == polygons(views[1], "right") == corners
+
+
 def test_a_folder_with_only_some_images(gt, tmp_path):
     study = swept(gt)
     (tmp_path / "images/5.png").unlink()

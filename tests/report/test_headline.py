@@ -48,6 +48,25 @@ def test_a_lead_within_chance(tmp_path):
     assert "best" not in answer
 
 
+def test_the_first_must_lead_every_other_model_to_be_best(tmp_path):
+    def second_is_a_little_worse_and_third_is_unrelated(runs):
+        for n, run in enumerate(GRID):
+            rows = detections(n, 0.2)
+            write_json(runs / "strong" / f"{run}.json", rows)
+            write_json(runs / "weak" / f"{run}.json", rows[: 10 * n] + rows[10 * n + 5 :])
+            write_json(runs / "poor" / f"{run}.json", detections(10 + n, 0.25))
+
+    study = small_study(tmp_path, THREE, change=second_is_a_little_worse_and_third_is_unrelated)
+    report = Report(study, tmp_path)
+    assert [row[::3] for row in report.rows("Are the differences real?")] == [
+        ["strong over weak", "yes"],
+        ["weak over poor", "not clear"],
+        ["strong over poor", "not clear"],
+    ]
+    assert "best" not in report.answer
+    assert "Its lead over “poor” is within what chance gives" in report.answer
+
+
 def test_a_winner_without_a_clean_run_is_itself_tested(tmp_path):
     expected = lead_of(small_study(tmp_path, THREE), "strong", "weak")
     report = Report(small_study(tmp_path, THREE, without=["strong/clean"]), tmp_path)
