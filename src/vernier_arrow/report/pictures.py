@@ -36,7 +36,9 @@ class Pictures:
         """By its index in the truth. None if it is absent or does not fit the truth."""
         if image not in self._found:
             try:
-                (self._found[image],) = find_images(self._study.truth, self._folder, None, [image])
+                truth, recipe = self._study.truth, self._study.header.recipe
+                exif = recipe.exif if recipe else None
+                (self._found[image],) = find_images(truth, self._folder, exif, [image])
             except InputError as error:
                 self._found[image] = (*error.finding.details, error.finding)[0]
         found = self._found[image]

@@ -113,9 +113,8 @@ class Folder:
 
     def shapes(self, run: StoredRun) -> DetectionShapes:
         assert run.evaluation is not None
-        expected = metadata_of(self.read(run.evaluation.file, run.evaluation.checksum)[0]).get(
-            "shapes"
-        )
+        content, _ = self.verified(run.evaluation.file, run.evaluation.checksum)
+        expected = metadata_of(pq.read_schema(pa.BufferReader(content))).get("shapes")
         if expected is None:
             raise InputError(
                 f"{self.path} holds no shapes for {run.name}, as it is of format version 1.",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import xxhash
@@ -78,6 +78,7 @@ class Recipe:
     images: str  # a digest of the files
     package_version: str | None  # of the standard corruptions, if any was used
     own: dict[str, str]  # a digest of one output of each of the user's corruptions
+    exif: Literal["apply", "ignore"] | None = None  # where sizes could not tell
 
     def changes(self, new: "Recipe") -> list[str]:
         """In words, what would make another image under the same name."""

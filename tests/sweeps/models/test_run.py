@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support.helpers import ROOT, contents, quietly
+from support.helpers import ROOT, contents, quietly, write_json
 from support.oracle import published_stats
 from support.pictures import COLOURS, detect, detect_bold, draw_pictures, speckle
 from support.sweeps import ap_of, dask_cluster, statuses
@@ -238,6 +238,14 @@ def test_damaged_predictions_are_made_again(gt):
     assert contents("study") == before
 
 
+def test_a_truth_that_names_only_stems(gt):
+    expected = run("expected").slices["ap"]
+    for image in gt["images"]:
+        image["file_name"] = image["file_name"].removesuffix(".png")
+    write_json(Path("gt.json"), gt)
+    assert run().slices["ap"] == expected
+
+
 def test_every_unusable_image_is_named_before_any_work(gt):
     Path("images/2.png").unlink()
     Path("images/5.png").write_text("not a picture")
@@ -314,7 +322,7 @@ def test_kinds_of_image(form, gt):
         with pytest.raises(va.InputError, match='exif="apply"'):
             run(**options)
         options["exif"] = "apply"
-    run(**options)
+    assert run(**options).header.recipe.exif == options.get("exif")
     assert seen[0].dtype == np.uint8 and np.array_equal(seen[0], expected)
 
 

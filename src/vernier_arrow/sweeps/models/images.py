@@ -13,11 +13,13 @@ from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.text import counted
 from vernier_arrow.core.truth import Truth
+from vernier_arrow.core.vocabulary import IMAGE_EXTENSIONS
 from vernier_arrow.storage.paths import AnyPath, open_seekable
 
 Exif = Literal["apply", "ignore"]
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 _SHOWN = 10
+_ENDINGS = ("", *IMAGE_EXTENSIONS, *map(str.upper, IMAGE_EXTENSIONS))  # a name may be only a stem
 _FAULTS = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
@@ -72,8 +74,9 @@ def _image_file(truth: Truth, index: int, folder: AnyPath, exif: Exif | None) ->
         raise InputError(f"the truth gives no file_name for image {image_id}.")
     # A truth is not trusted to lead out of the folder, and often has another machine's paths.
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    tails = (folder / "/".join(parts[start:]) for start in range(len(parts)))
-    if (path := next((path for path in tails if path.is_file()), None)) is None:
+    tails = ["/".join(parts[start:]) for start in range(len(parts))]
+    paths = (folder / f"{tail}{ending}" for ending in _ENDINGS for tail in tails)
+    if (path := next((path for path in paths if path.is_file()), None)) is None:
         raise InputError(f"{name} is not in {folder}.")
     with _opened(path) as image:
         stored, orientation, mode = image.size, image.getexif().get(_ORIENTATION, 1), image.mode

@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Unpack, get_args
@@ -114,7 +115,7 @@ def run(
             read_image_axes(slices, truth.images, []), cross if slices is not None else None
         )
         files = find_images(truth, locate(image_dir), exif, range(truth.images.n_evaluated))
-        recipe = describe_recipe(files, variants, int(seed))
+        recipe = replace(describe_recipe(files, variants, int(seed)), exif=exif)
         writer.open(header_for(evaluator), truth)
         recipe = merged_recipe(writer.folder.header.recipe, recipe)
         runs = _stored_runs(path, models, variants, len(files))
