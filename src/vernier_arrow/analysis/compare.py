@@ -13,7 +13,9 @@ from vernier_arrow.analysis.gates import Gate, make_gate
 from vernier_arrow.analysis.inputs import StudySource
 from vernier_arrow.analysis.means import breakdowns, label_columns
 from vernier_arrow.analysis.rates import with_threshold
-from vernier_arrow.analysis.sides import ROLES, Contrast, Question, of_runs, of_studies
+from vernier_arrow.analysis.sides import ROLES, Contrast, Question
+from vernier_arrow.analysis.two_models import of_studies
+from vernier_arrow.analysis.two_runs import of_runs
 from vernier_arrow.core.errors import GateError, UsageError, accepted, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Accept, Cross, DetectionsSource, Names, TableSource

@@ -31,7 +31,7 @@ _TABLES = ("slices", "per_class", "per_image", "per_detection", "curves", "inter
 @click.option("--table", type=click.Choice(_TABLES), help="What to emit. Default: slices.")
 @shared.option("--min-score S", "For per_image: count only scores of at least S.", type=float)
 @shared.repeatable("--save TABLE=PATH", "Write another table too, in its extension's format.")
-@shared.option("--intervals", "Short for --table intervals: bootstrap intervals.")
+@shared.option("--intervals", "Short for --table intervals.")
 @shared.repeatable("--metric NAME", "A metric for --intervals; by default, the first.")
 @resampling.options()
 @shared.output
@@ -49,7 +49,9 @@ def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: An
     if "olrp" in sampling.get("metric", ()):
         raise UsageError("--metric olrp is not supported: there is no LRP error, only AP and AR.")
     if (intervals or sampling not in ({}, {"metric": ("ap",)})) and "intervals" not in wanted:
-        raise UsageError("--metric and the bootstrap's options apply only to the intervals table.")
+        raise UsageError(
+            "--metric and the options of resampling apply only to the intervals table."
+        )
     min_score = options.pop("min_score")
     if min_score is not None and "per_image" not in wanted:
         raise UsageError("a score threshold applies only to one table.", "Add {--table:per_image}.")

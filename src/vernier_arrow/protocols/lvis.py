@@ -62,8 +62,8 @@ class Lvis(Protocol):
         checked = np.vstack([federation.absent, np.column_stack([own.image, own.category])])
         is_kept = _is_among(detections, checked, truth) & ~(detections.area <= 0)
         kept = detections.take(np.flatnonzero(is_kept))
-        is_excused = _is_among(kept, federation.incomplete, truth)
-        return replace(kept, area=np.where(is_excused, -1.0, kept.area))
+        is_incomplete = _is_among(kept, federation.incomplete, truth)
+        return replace(kept, area=np.where(is_incomplete, -1.0, kept.area))
 
 
 class FixedLvis(Lvis):

@@ -91,12 +91,12 @@ def _spread(
     of_images = _variance(halves)
     # Both the number of units and the number of splits limit how well that variance is known.
     freedom = 1 / (1 / np.maximum(n_units - 1, 1) + 2 / len(halves))
-    total, doubt = of_images, of_images**2 / freedom
+    total, noise = of_images, of_images**2 / freedom
     for side in (side for side in sides if len(side.seeds) > 1):
         n_seeds, between = len(side.seeds), side.seed_deviation**2
         total = total + np.maximum(between - _by_luck(side), 0) / n_seeds
-        doubt = doubt + (between / n_seeds) ** 2 / (n_seeds - 1)
-    freedom = np.where(doubt > 0, share(total**2, doubt), freedom)  # Welch's
+        noise = noise + (between / n_seeds) ** 2 / (n_seeds - 1)
+    freedom = np.where(noise > 0, share(total**2, noise), freedom)  # Welch's
     is_known = (n_units >= FEWEST_UNITS) & (2 * np.isnan(halves).sum(axis=0) < len(halves))
     error = np.where(is_known, np.sqrt(total), np.nan)
     return Spread(*np.broadcast_arrays(estimate, error, freedom, lowest, highest))
