@@ -116,3 +116,32 @@ def test_an_object_that_sinks_below_the_threshold_is_lost(study):
 def test_hotspots_by_a_rate(study):
     rows = va.hotspots(study, model="timid", metric="recall", min_score=0.3).to_pylist()
     assert rows and all(row["metric"] == "recall" and row["retained"] < 0.5 for row in rows)
+
+
+def test_a_threshold_that_keeps_nothing_passes_no_gate(study):
+    gate = {"base": "steady", "candidate": "timid", "metric": "recall", "max_drop": 0.01}
+    with pytest.raises(va.UsageError, match="50 keeps nothing"):
+        va.compare(study, **gate, min_score=50)
+    with pytest.raises(va.InputError, match="the base's recall is 0"):
+        va.compare(study, **gate, min_score=1)
+    assert len(va.compare(study, **gate, min_score=1, accept="zero-base")) == 3
+
+
+def test_a_base_that_finds_nothing_passes_no_gate():
+    astray = [own | {"bbox": [500, 500, 2, 2]} for own in found(0, 1)]
+    with pytest.raises(va.InputError, match="the base's ap is 0"):
+        va.compare(astray, found(0, 1), gt=GT, max_drop=0.01)
+
+
+def test_a_silent_run_counts_in_a_pooled_precision(study):
+    points = va.operating_points(study, model="timid", min_score=0.3).to_pylist()
+    table = va.robustness(study, metric="precision", min_score=0.3).to_pylist()
+    assert points[1]["precision"] == table[1]["mpc"] == 0.5
+
+
+@pytest.mark.parametrize("rule", ["best-f1", "precision=0.9"])
+def test_thresholds_by_class_are_tuned_by_class(study, rule):
+    (row,) = va.operating_points(
+        study.result("steady/clean"), min_score=rule, per_class=True
+    ).to_pylist()
+    assert [row[f"tuned_{name}"] for name in RATES] == [row[name] for name in RATES]

@@ -147,6 +147,8 @@ def test_unlike_results_are_never_averaged_or_compared(options, form):
         va.aggregate(mixed, together)
     with pytest.raises(va.InputError, match=r"differ in .*(protocol|area_ranges)"):
         va.aggregate(mixed, apart, baseline="1")
+    with pytest.raises(va.InputError, match=r"differ in .*(protocol|area_ranges)"):
+        va.aggregate(mixed, apart)
     name, value = next(iter(evaluate(lvis_truth(), detections(), **options).stats.items()))
     grid = [{"key": "a", "corruption": "clean", "severity": 0}]
     grid += [{"key": "b", "corruption": "fog", "severity": 1}]

@@ -1,5 +1,6 @@
 """Stored studies: old ones, damaged ones, and what they keep."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -170,3 +171,21 @@ def test_left_overs_in_a_study_of_format_1(cli, tmp_path):
     write_json(tmp_path / "runs/weak/clean.json", detections(50, 0.8))
     cli(*SWEEP)
     assert statuses() == {"weak/clean": "done", "weak/fog/1": "missing"}
+
+
+@pytest.mark.parametrize("swapped", [False, True], ids=["noticed", "unnoticed"])
+def test_format_1_keeps_a_result_that_needed_a_reading_option(swapped, cli, runs, tmp_path):
+    fixture("study-v1", tmp_path / "study")
+    before, path = ap_of()["weak/clean"], Path("runs/weak/clean.json")
+    rows = json.loads(path.read_text())
+    ids = sorted({row["category_id"] for row in rows})
+    written = dict(
+        zip(ids, [ids[1], ids[0], *ids[2:]] if swapped else range(len(ids)), strict=True)
+    )
+    write_json(path, [row | {"category_id": written[row["category_id"]]} for row in rows])
+    done = cli(*SWEEP)
+    assert "kept as version 1 stored it" in done.err and ap_of()["weak/clean"] == before
+    write_json(tmp_path / "map.json", {new: old for old, new in written.items()})
+    assert cli(*SWEEP, "--only=weak/clean", "--class-map=map.json").status == 0
+    study = va.Study("study")
+    assert ap_of()["weak/clean"] == before and len(study.result("weak/clean").shapes.image)

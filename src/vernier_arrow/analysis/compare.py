@@ -114,6 +114,8 @@ def compare(
             source, other, (base, candidate), asked, findings
         )
     rows = _judged(contrasts, resampler, guard)
+    if guard:
+        guard.check_base(rows, asked.accept, findings)
 
     spreads = {f"{role}_sd": f"{role}_sd" for role in ROLES if asked.over}
     parts = {"axes": label_columns(axes), "seeds": spreads}

@@ -12,6 +12,7 @@ from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.schemas import OVERALL, UNASSIGNED
 from vernier_arrow.core.text import listed, plain_name
+from vernier_arrow.stats.cells import CLASS_AXIS
 from vernier_arrow.stats.spread import FEWEST_UNITS
 
 INCONCLUSIVE = "inconclusive"
@@ -55,6 +56,20 @@ class Gate:
         first = [pl.when(applies).then(pl.lit(word)) for word, applies in cases.items()]
         return pl.coalesce(*first, pl.lit("pass"))
 
+    def check_base(
+        self, rows: pl.DataFrame, accept: Collection[str], findings: Sequence[Finding]
+    ) -> None:
+        """Nothing can fall below zero, so a base that scores nothing would let anything pass."""
+        is_clean = ~pl.col("quantity").is_in(["mpc", "rpc"])
+        empty = rows.filter(_ALL_CORRUPTIONS, IS_OVERALL, is_clean, base=0)["metric"]
+        is_known = "partial" in accept and any(each.facts.get("is_empty") for each in findings)
+        if len(empty) and not is_known and "zero-base" not in accept:
+            raise InputError(
+                f"the gate gives no verdict, because the base's {listed(empty)} is 0.",
+                "Check its detections and any {--min-score}, or pass {--accept:zero-base}.",
+                "zero-base",
+            )
+
     def failure(self, rows: pl.DataFrame, accept: Collection[str]) -> Finding | None:
         passing = ["pass", INCONCLUSIVE] if INCONCLUSIVE in accept else ["pass"]
         failed = rows.filter(~pl.col("gate").is_in(passing))
@@ -97,6 +112,8 @@ def _named(rows: pl.DataFrame, axis: str, value: str) -> pl.Expr:
     on_axis = pl.col("axis").is_in([own for own in set(rows["axis"]) if plain_name(own) == axis])
     # A whole axis stands for the slices that have images, not for every possible combination.
     is_real = (pl.col("n_images") > 0) & (pl.col("value") != UNASSIGNED)
+    if axis == CLASS_AXIS:  # nor for classes that a metric leaves out, as `ap_rare` does most
+        is_real &= pl.col("base").is_not_nan()
     return _ALL_CORRUPTIONS & on_axis & (pl.col("value") == value if value else is_real)
 
 

@@ -149,6 +149,7 @@ def of_results(
     found = {name: run.findings for name, run in runs.results.items()}
     findings += once_per_code(dict.fromkeys(each for own in found.values() for each in own))
     frame = _joined(described, rows.with_columns(scores))
+    list(differences(frame.with_columns(group=pl.lit("the table"))))  # refuses unlike rules
     return RunTable(runs.source, frame, [*runs.axes], metrics, found)
 
 

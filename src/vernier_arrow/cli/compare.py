@@ -38,6 +38,7 @@ from vernier_arrow.core.errors import GateError, InputWarning, UsageError
     "stale",
     "unequal-seeds",
     "unfinished",
+    "zero-base",
 )
 @resampling.options()
 @shared.grid

@@ -18,7 +18,9 @@ _SHOWN = 10
     )
 )
 @click.argument("study")
-@shared.option("--model MODEL", "The model to examine. Default: each in turn.")
+@shared.option(
+    "--model MODEL", "The model to examine. Default: each in turn, but --lost needs one."
+)
 @shared.option("--metric NAME", "The metric to rank by. Default: ap.")
 @shared.option("--top N", "Rows to keep. Default: 10 in text, else all.", type=click.IntRange(1))
 @shared.option("--min-objects N", "Rank no cell with fewer objects. Default: 10.", type=int)

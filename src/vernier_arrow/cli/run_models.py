@@ -46,6 +46,7 @@ def _severities(_: click.Context, __: click.Parameter, text: str | None) -> list
 @shared.option("--exif apply|ignore", "How rotated images were annotated, if sizes cannot tell.")
 @shared.repeatable("--redo NAME", "Throw away this model's stored detections, and run it again.")
 @shared.repeatable("--only NAME", "Apply the reading options to just this model.")
+@shared.option("--prune", "Forget the models and corruptions that are not named here.")
 @shared.accept("changed-model", "contradicted", "copied", "stale")
 @shared.slices
 @shared.option("--jobs N", "Processes that corrupt. Default: every core.", type=click.IntRange(1))

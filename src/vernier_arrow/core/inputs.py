@@ -63,6 +63,7 @@ AcceptCode: TypeAlias = Literal[
     "stale",
     "unequal-seeds",
     "unfinished",
+    "zero-base",
 ]
 Accept: TypeAlias = AcceptCode | Sequence[AcceptCode]
 

@@ -71,13 +71,22 @@ class OperatingPoints(Diagnosis):
             columns |= {"tp": tp, "fp": n_kept - tp, "fn": n_objects - tp}
             fixed = pl.DataFrame(columns | rates_of(tp, n_kept, n_objects), nan_to_null=True)
 
-            score, tp, n_kept = tune(run, cells, threshold.rule)
+            score, tp, n_kept = _tuned(run, cells, threshold)
             columns = {"min_score": _finite(score), **rates_of(tp, n_kept, n_objects)}
             tuned = pl.DataFrame(columns, nan_to_null=True)
             if threshold.rule.target is not None:  # a pool meets a target only if all its runs do
-                is_met = pl.col("min_score").is_not_null()
+                is_met = pl.Series(n_kept > 0)
                 tuned = tuned.select(pl.when(is_met).then(pl.all()).otherwise(np.nan))
             yield fixed.hstack(tuned.select(pl.all().name.prefix("tuned_")))
+
+
+def _tuned(run: Judged, cells: Cells, threshold: Threshold) -> tuple[Array, Array, Array]:
+    """As `tune`. Thresholds that were chosen by class are tuned by class, and have no one score."""
+    if cells.by_class or not threshold.per_class:
+        return tune(run, cells, threshold.rule)
+    _, *counts = tune(run, cells.split_by_class(), threshold.rule)
+    tp, n_kept = (own.reshape(len(cells), -1).sum(axis=1) for own in counts)
+    return np.full(len(cells), np.inf), tp, n_kept
 
 
 def _finite(scores: Array) -> Array:

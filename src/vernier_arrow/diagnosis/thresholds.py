@@ -48,6 +48,7 @@ class Rule:
 class Threshold:
     scores: Array  # the lowest that is kept, for each group; infinite to keep none
     rule: Rule  # by which to tune it again
+    per_class: bool = False
 
 
 def parse_min_score(given: MinScore) -> float | Rule:
@@ -97,6 +98,7 @@ def threshold_of(
     """A given score, or the one that a rule chooses on the model's clean run."""
     n_groups = model.truth.objects.n_groups
     if not isinstance(choice, Rule):
+        _refuse_percent(model, choice)
         return Threshold(np.full(n_groups, choice), Rule())
     fix = "Give {--min-score} a number."
     if model.clean is None:
@@ -115,7 +117,15 @@ def threshold_of(
             f"of which nothing is kept: {listed(names)}."
         )
         findings.append(Finding("no-threshold", problem, source=model.clean))
-    return Threshold(np.broadcast_to(scores, n_groups), choice)
+    return Threshold(np.broadcast_to(scores, n_groups), choice, per_class)
+
+
+def _refuse_percent(model: Model, min_score: float) -> None:
+    """Tables show percent, so 50 is easily typed for 0.5."""
+    for run in model.finished[: min_score > 1]:
+        if len(scores := model.result(run).matches.score) and scores.max() <= 1:
+            problem = f"a threshold of {min_score:g} keeps nothing: the scores end at 1."
+            raise UsageError(problem, "Give {--min-score} a fraction, such as 0.5.")
 
 
 class Deployed:

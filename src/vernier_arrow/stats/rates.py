@@ -20,7 +20,12 @@ RATES = ("precision", "recall", "f1")
 
 
 def rates_of(tp: Array, n_kept: Array, n_objects: Array) -> dict[str, Array]:
-    rates = share(tp, n_kept), share(tp, n_objects), share(2 * tp, n_kept + n_objects)
+    """Precision is 0 if there are objects and nothing is kept.
+
+    Otherwise a model that falls silent would drop out of a mean, and not pull it down.
+    """
+    precision = share(tp, np.maximum(n_kept, n_objects > 0))
+    rates = precision, share(tp, n_objects), share(2 * tp, n_kept + n_objects)
     return dict(zip(RATES, rates, strict=True))
 
 
@@ -43,8 +48,7 @@ def rates_in_cells(
 ) -> dict[str, Array]:
     """Each rate as (draws, cells). Without splits, the one draw is all the images.
 
-    Like AP, a rate is undefined without objects, and zero if nothing is kept: otherwise a model
-    that falls silent would leave a hole, and not pull its mean down.
+    Like AP, a rate is undefined without objects.
     """
     objects, outcome = truth.objects, outcomes_at(matches, truth)
     batches = batches or [Splits(np.ones((1, objects.n_images), np.uint8), 1)]
@@ -62,4 +66,4 @@ def rates_in_cells(
     n_objects = count(objects.image, objects.group, objects.wanted(0))
     tp = count(matches.image, group, is_kept & (outcome == TRUE_POSITIVE))
     rates = rates_of(tp, count(matches.image, group, is_kept), n_objects)
-    return {name: np.where(n_objects, np.nan_to_num(own), np.nan) for name, own in rates.items()}
+    return {name: np.where(n_objects, own, np.nan) for name, own in rates.items()}

@@ -94,6 +94,5 @@ def gate_objections(
     it can only fail, whereas such a base would let anything pass.
     """
     codes = {"partial", "copied", *(("kept", "unfinished") if is_candidate else ())} - {*accept}
-    return [
-        f for f in findings if f.code in codes and not (is_candidate and f.facts.get("is_empty"))
-    ]
+    named = (replace(f, code="copied") if f.code == "copied-severity" else f for f in findings)
+    return [f for f in named if f.code in codes and not (is_candidate and f.facts.get("is_empty"))]

@@ -118,7 +118,8 @@ class Folder:
         if expected is None:
             raise InputError(
                 f"{self.path} holds no shapes for {run.name}, as it is of format version 1.",
-                "A sweep of the original files into it supplies them: pass {--runs} and {--out}.",
+                "A sweep of the original files into it supplies them: pass {--runs} and {--out}, "
+                "and any reading options that the files need.",
                 "no-shapes",
             )
         return shapes_from(self.read(shapes_file(run.evaluation.file), expected)[0], self.truth)

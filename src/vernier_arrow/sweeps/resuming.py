@@ -17,7 +17,7 @@ from vernier_arrow.sweeps.worker import NOT_THE_RUNS_FAULT
 _COPIES = ("copied", "copied-severity")
 _REFOUND = (*_COPIES, "kept", *NOT_THE_RUNS_FAULT)  # each sweep looks for these anew
 _FORGET = "{--prune:True} forgets it."
-_KEPT = "kept from an earlier sweep; its file is gone or excluded.", _FORGET
+_KEPT = "kept from an earlier sweep; the latest was not given its file or its model.", _FORGET
 _STILL_FAILED = "it failed earlier, and its file is gone or excluded.", _FORGET
 _NOT_CHOSEN = "it has not been evaluated yet.", "Sweep without {--only}."
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import xxhash
 
@@ -39,10 +41,14 @@ from vernier_arrow.study.match_tables import (
     stored_findings,
     table_key,
 )
-from vernier_arrow.study.names import MATCHES
+from vernier_arrow.study.names import DETECTIONS, MATCHES
 from vernier_arrow.writers.formats import render
 
 NOT_THE_RUNS_FAULT = ("unreadable", "damaged", "worker-died")
+_READ_OTHERWISE = (
+    "kept as version 1 stored it, because its file gives another result without reading options.",
+    "Give the options that it needs. If it needs none, say so with {--class-map:0}.",
+)
 _preparing = Lock()
 
 
@@ -112,13 +118,38 @@ def _current(task: Task, folder: Folder) -> tuple[StoredRun, Matches]:
             return _renewed(
                 run, described(file, own, table, matches), stored_findings(table, run.name)
             ), matches
-    matches, shapes, findings = _evaluated(task, source, truth)
+    stored = _of_unknown_reading(task, folder)
+    try:
+        matches, shapes, findings = _evaluated(task, source, truth)
+    except InputError as error:
+        if stored is None or error.finding.option not in vars(task.reading):
+            raise
+        return with_finding(run, "kept", *_READ_OTHERWISE), stored
+    if stored is not None and _is_read_otherwise(stored, matches):
+        return with_finding(run, "kept", *_READ_OTHERWISE), stored
     recorded = {"findings": findings, "reading": task.reading}
     metadata = {name: msgspec.json.encode(value).decode() for name, value in recorded.items()}
     metadata |= {"key": key, "run": run.name, "source": digest, **folder.header.stamp}
     return _renewed(
         run, store_run(folder.path, metadata, truth, matches, shapes), findings
     ), matches
+
+
+def _of_unknown_reading(task: Task, folder: Folder) -> Matches | None:
+    """The stored matches, if version 1 did not record their reading and this sweep gives none."""
+    evaluation = task.run.evaluation
+    if evaluation and task.run.has_results and not evaluation.reading and task.reading == Reading():
+        with suppress(InputError):
+            return folder.matches(task.run)
+    return None
+
+
+def _is_read_otherwise(old: Matches, new: Matches) -> bool:
+    """Whether these are the same detections, by their scores, with other outcomes."""
+    if not len(old.score) or not np.isin(old.score, new.score).all():
+        return False
+    found = old.tally.outcomes.found, new.tally.outcomes.found
+    return not (np.array_equal(old.row, new.row) and np.array_equal(*found))
 
 
 def _evaluated(
@@ -133,8 +164,15 @@ def _evaluated(
         raise unreadable(source, error) from None
     except Exception as error:  # one run must not cost the others, whatever is wrong with it
         raise InputError(f"{type(error).__name__}: {error}", code="crashed") from None
+    if isinstance(source, File) and _is_within(source.path, task.folder.path / DETECTIONS):
+        # `run` showed the model every image, so a blank one is no sign of an early stop.
+        findings = [each for each in findings if each.code not in ("partial", "blank-images")]
     # By the run's name and not its file's, because a study may move.
     return matches, shapes, tuple(replace(each, source=task.run.name) for each in findings)
+
+
+def _is_within(path: AnyPath, folder: AnyPath) -> bool:
+    return Path(str(path)).is_relative_to(str(folder))
 
 
 def _renewed(run: StoredRun, evaluation: Evaluation, findings: tuple[Finding, ...]) -> StoredRun:

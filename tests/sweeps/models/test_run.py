@@ -1,6 +1,7 @@
 """From models and images to a study."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -133,7 +134,7 @@ def test_jobs_batches_order_and_a_cluster_change_nothing(gt, cli):
 def test_it_resumes_after_a_kill(gt):
     run("expected")
     script = (
-        "import sys, vernier_arrow.sweeps.models.run as own; from vernier_arrow.cli import run;"
+        "import sys, vernier_arrow.sweeps.models.filling as own; from vernier_arrow.cli import run;"
         "own._SAVE_SECONDS = 0; run(sys.argv[1:])"
     )
     arguments = (
@@ -187,7 +188,7 @@ def test_a_changed_model_under_an_old_name(gt):
     with pytest.raises(va.InputError, match=r'no longer gives.*redo="mine"'):
         run(models={"mine": detect_bold})
     assert ap_of() == before
-    with quietly(), pytest.warns(va.InputWarning, match="no trial confirms"):
+    with quietly(), pytest.warns(va.InputWarning, match="taken for the same"):
         va.run(
             "gt.json",
             image_dir="images",
@@ -202,6 +203,51 @@ def test_a_changed_model_under_an_old_name(gt):
     assert run(models={"mine": detect_bold}).slices.equals(
         run("fresh", {"mine": detect_bold}).slices
     )
+
+
+def test_runs_that_no_trial_can_confirm_are_neither_replaced_nor_reused(gt):
+    with quietly():
+        va.sweep(gt, {"mine/clean": [gt["annotations"][0] | {"score": 1}]}, "files")
+    run("lost")
+    shutil.rmtree("lost/detections/mine/clean")
+    for out in ("files", "lost"):
+        before = ap_of(out)
+        with pytest.raises(va.InputError, match=r'no clean detections.*redo="mine"'):
+            run(out, {"mine": detect_bold})
+        assert ap_of(out) == before
+        assert (
+            run(out, {"mine": detect_bold}, redo="mine").slices["ap"]
+            == run("fresh", {"mine": detect_bold}).slices["ap"]
+        )
+
+
+def test_prune_forgets_what_is_not_named(gt):
+    run(models={"a": detect, "b": detect_bold})
+    study = run(models={"a": detect}, corruptions=["fog"], severities=1, prune=True)
+    assert [*study.stored_runs] == ["a/clean", "a/fog/1"]
+    assert len([*Path("study/detections").rglob("*.parquet")]) == 2
+
+
+def test_a_model_that_finds_nothing_has_not_stopped_early(gt):
+    dark = {"dark": lambda image, _: image * 0}
+    study = run(models={"a": detect, "b": detect}, corruptions=dark, severities=1)
+    assert study.stored_runs["a/dark/1"].codes == set()
+    assert va.compare(study, base="a", candidate="b", max_drop=0)["gate"][0].as_py() == "pass"
+
+
+def test_oriented_boxes(gt):
+    def corners(x, y, right, bottom):
+        return [[x, y], [right, y], [right, bottom], [x, bottom]]
+
+    def model(images):
+        return [own | {"poly": [corners(*box) for box in own["boxes"]]} for own in detect(images)]
+
+    expected = run("upright").slices["ap50"]
+    for own in gt["annotations"]:
+        own["poly"] = own.pop("segmentation")[0]
+    write_json(Path("gt.json"), gt)
+    for _ in range(2):
+        assert run(models={"mine": model}, iou_type="obb").slices["ap50"] == expected
 
 
 def test_other_seeds_corruptions_images_and_versions_are_never_mixed(gt, monkeypatch):
@@ -293,6 +339,11 @@ def test_reading_options_for_one_model(gt):
 
     run(models={"named": detect, "numbered": from_zero}, class_map="index", only="numbered")
     assert ap_of()["named/fog/4"] == ap_of()["numbered/fog/4"] > 0
+    before, models = ap_of(), {"named": detect, "numbered": from_zero}
+    run(models=models, redo="numbered")  # its reading is remembered
+    with pytest.raises(va.SweepError, match="refused a reading option"):
+        run(models=models, class_map=2, only="numbered")
+    assert ap_of() == before
 
 
 @pytest.mark.parametrize(

@@ -93,10 +93,11 @@ def package_version() -> str:
 
 
 def make_variants(
-    corruptions: Corruptions | None, severities: Iterable[int] | None
+    corruptions: Corruptions | None, severities: Iterable[int] | int | None
 ) -> list[Variant]:
     """Clean first, so that a damaged image shows before the long work."""
-    levels = sorted({*(map(int, SEVERITIES) if severities is None else severities)})
+    given = map(int, SEVERITIES) if severities is None else severities
+    levels = sorted({*given} if isinstance(given, Iterable) else {given})
     if not levels or not all(str(level) in SEVERITIES for level in levels):
         raise UsageError(
             f"the severities are {listed(levels)}.", "Give {--severities} from 1 to 5."

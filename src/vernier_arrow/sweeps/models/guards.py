@@ -1,10 +1,11 @@
 """Results that were made in different ways are never mixed."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from vernier_arrow.core.detections import Reading
@@ -48,39 +49,49 @@ def merged_recipe(stored: Recipe | None, new: Recipe) -> Recipe:
     )
 
 
-def try_model(
+def spread_over(images: Sequence[int]) -> list[int]:
+    """A few of these, for a trial."""
+    places = np.linspace(0, len(images) - 1, _TRIAL_IMAGES).astype(int) if images else ()
+    return sorted({images[place] for place in places})
+
+
+def check_predictions(
+    name: str, found: pa.Table, truth: PreparedTruth, reading: Reading, accept: Collection[str]
+) -> None:
+    """The checks that a model's finished runs will get, before hours are spent on them."""
+    dataset = read_dataset(Request(found, truth.geometry, is_truth=False))
+    named = replace(dataset, objects=replace(dataset.objects, name=f"the model {name}"))
+    match_run(named, truth, reading, [], accept)
+
+
+def check_unchanged(
     name: str,
     stored: Mapping[Variant, Predictions],
+    has_results: bool,
     trial: Callable[[list[int]], pa.Table],
-    truth: PreparedTruth,
-    reading: Reading,
     accept: Collection[str],
-) -> Iterator[Finding]:
-    """Run it on a few clean images, before hours are spent on it.
+) -> list[Finding]:
+    """A known model must do what it did before, on clean images where it found something.
 
-    A new model gets the checks that its finished runs will get. A known one must do what it did
-    before: its code and weights may be anywhere, so that is how it is told from another.
+    Its code and weights may be anywhere, so that is how it is told from another.
     """
-    clean = stored[Variant()].stored() if stored else []
-    n_images = sum(map(len, clean)) or truth.images.n_evaluated
-    chosen = sorted({*np.linspace(0, n_images - 1, _TRIAL_IMAGES).astype(int).tolist()})
-    found, is_confirmed = trial(chosen), False
-    if not clean:
-        dataset = read_dataset(Request(found, truth.geometry, is_truth=False))
-        named = replace(dataset, objects=replace(dataset.objects, name=f"the model {name}"))
-        match_run(named, truth, reading, [], accept)
-    elif are_alike(pa.concat_tables(clean).take(chosen), found):
-        is_confirmed = any(found["scores"].to_pylist())
-    elif "changed-model" not in accept:
-        raise InputError(
-            f"the model {name} no longer gives its stored detections on clean images.",
-            "Give it a new name, or start it afresh with {--redo:{name}}. If it is the same model "
-            "and only random, pass {--accept:changed-model}.",
-            "changed-model",
-            name=name,
-        )
-    if not is_confirmed and any(each.n_done for each in stored.values()):
-        problem = f"the stored detections of {name} are reused, though no trial confirms them."
-        yield Finding(
-            "changed-model", problem, "If it has changed, pass {--redo:{name}}.", {"name": name}
-        )
+    clean = stored[Variant()].stored()
+    scores = [own for table in clean for own in pc.list_value_length(table["scores"]).to_pylist()]
+    if chosen := spread_over(np.flatnonzero(scores).tolist()):
+        if are_alike(pa.concat_tables(clean).take(chosen), trial(chosen)):
+            return []
+        problem = f"the model {name} no longer gives its stored detections on clean images."
+    elif has_results or any(own.n_done for variant, own in stored.items() if variant.severity):
+        problem = f"the study has runs of {name}, but no clean detections to tell if this is it."
+    else:
+        stored[Variant()].forget()  # a start on which nothing was found
+        return []
+    if "changed-model" in accept:
+        return [Finding("changed-model", f"{problem} It is taken for the same.")]
+    raise InputError(
+        problem,
+        "Give it a new name, or start it afresh with {--redo:{name}}. If it is the same model, "
+        "pass {--accept:changed-model}.",
+        "changed-model",
+        name=name,
+    )

@@ -18,6 +18,7 @@ _SCHEMA = {
     "labels": pa.list_(pa.string()),
     "masks": pa.list_(pa.struct({"size": pa.list_(pa.int64()), "counts": pa.list_(pa.int64())})),
     "keypoints": pa.list_(_NUMBERS),
+    "poly": pa.list_(_NUMBERS),
 }
 # Two runs of one model differ this much between batch sizes or machines.
 _SCORE_NOISE, _PIXEL_NOISE, _ODD_SHARE = 1e-3, 0.25, 0.02
@@ -32,7 +33,7 @@ def prediction_table(
             f"it must return a list with one dict for each of {counted(len(files), 'image')}"
         )
     shape = {"segmentation": "masks", "bbox": "boxes"}.get(geometry.column, geometry.column)
-    names = dict.fromkeys(("boxes", "scores", "labels", shape))
+    names = dict.fromkeys((shape if shape == "poly" else "boxes", "scores", "labels", shape))
     rows = [_row(each, names, file) for each, file in zip(predictions, files, strict=True)]
     columns = {name: pa.array([row[name] for row in rows], _SCHEMA[name]) for name in names}
     return pa.table({"image_id": [file.id for file in files], **columns})
@@ -88,6 +89,11 @@ def _keypoints(values: Any, _: ImageFile) -> list[Array]:
     return [own.ravel() for own in points]
 
 
+def _corners(values: Any, _: ImageFile) -> list[Array]:
+    corners = _array(values)
+    return list(_finite(corners.reshape(-1, 8) if corners.shape[1:] == (4, 2) else corners, 8))
+
+
 def _masks(values: Any, file: ImageFile) -> list[dict[str, Any]]:
     """Run lengths, of (n, height, width) or torchvision's (n, 1, height, width) probabilities."""
     masks, size = _array(values), [*file.size[::-1]]
@@ -109,6 +115,7 @@ _READERS: dict[str, Callable[[Any, ImageFile], Any]] = {
     "labels": _labels,
     "masks": _masks,
     "keypoints": _keypoints,
+    "poly": _corners,
 }
 
 
@@ -129,4 +136,6 @@ def are_alike(first: pa.Table, second: pa.Table) -> bool:
 def _measures(row: Mapping[str, Any]) -> Array:
     """For each detection, numbers in pixels that would show a change in its shape."""
     sides = [[sum(mask["counts"][1::2]) ** 0.5] for mask in row.get("masks", ())]
-    return np.hstack([row["boxes"], *filter(None, (row.get("keypoints"), sides))])
+    return np.hstack(
+        [row.get("poly", row.get("boxes")), *filter(None, (row.get("keypoints"), sides))]
+    )

@@ -1,9 +1,7 @@
 """From models and their images to a study."""
 
-import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -11,23 +9,31 @@ from typing import TYPE_CHECKING, Any, Unpack, get_args
 
 import pyarrow as pa
 
+from vernier_arrow.core.corruptions import CLEAN
 from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import SweepError, UsageError, accepted, check_choice, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Accept, Cross, Names, PathLike, SweepOptions, TableSource
-from vernier_arrow.core.progress import tracked
 from vernier_arrow.core.slices import make_partitions
 from vernier_arrow.core.text import as_list
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.readers.slices import read_image_axes
-from vernier_arrow.storage.paths import AnyPath, locate, resolved
+from vernier_arrow.storage.paths import AnyPath, children, locate, resolved
+from vernier_arrow.study.layout import StoredRun
 from vernier_arrow.study.names import DETECTIONS
 from vernier_arrow.study.reader import Study
 from vernier_arrow.study.writer import StudyWriter
 from vernier_arrow.sweeps.executors import Workers
 from vernier_arrow.sweeps.models.corrupting import Variant, check_name, make_variants
 from vernier_arrow.sweeps.models.detecting import Batch, Detect, Detectors, detecting
-from vernier_arrow.sweeps.models.guards import describe_recipe, merged_recipe, try_model
+from vernier_arrow.sweeps.models.filling import Runs, fill, missing_batches
+from vernier_arrow.sweeps.models.guards import (
+    check_predictions,
+    check_unchanged,
+    describe_recipe,
+    merged_recipe,
+    spread_over,
+)
 from vernier_arrow.sweeps.models.images import Exif, ImageFile, find_images
 from vernier_arrow.sweeps.models.inputs import Corruptions, Detector
 from vernier_arrow.sweeps.models.pieces import Predictions, stored_variants
@@ -35,9 +41,6 @@ from vernier_arrow.sweeps.sweep import evaluator_for, header_for, split_options,
 
 if TYPE_CHECKING:
     from distributed import Client
-
-_SAVE_SECONDS = 20
-_Runs = dict[tuple[str, Variant], Predictions]
 
 
 def run(
@@ -47,7 +50,7 @@ def run(
     models: Mapping[str, Detector | str],
     out: PathLike,
     corruptions: Corruptions | None = None,
-    severities: Iterable[int] | None = None,
+    severities: Iterable[int] | int | None = None,
     seed: int = 0,
     batch_size: int = 8,
     device: str = "cpu",
@@ -55,6 +58,7 @@ def run(
     redo: Names | None = None,
     only: Names | None = None,
     accept: Accept | None = None,
+    prune: bool = False,
     slices: TableSource | None = None,
     cross: Cross = None,
     jobs: int | None = None,
@@ -71,7 +75,7 @@ def run(
         models: By name: a callable, "module:callable", or "hf:ID" for a transformers detector. It
             takes a list of (height, width, 3) uint8 RGB arrays, and returns for each a dict of
             `boxes` (xyxy, in pixels), `scores` and `labels` (ids or names), with `masks` or
-            `keypoints` if `iou_type` asks for them.
+            `keypoints` if `iou_type` asks for them, or `poly` in place of `boxes`.
         out: The study's folder.
         corruptions: Standard names, or your own functions of an image and a severity. By default,
             COCO-C's fifteen. Clean images are always run.
@@ -83,6 +87,7 @@ def run(
         redo: Models whose stored detections are thrown away and made again.
         only: Models to which the reading options apply. By default, all.
         accept: Codes of findings to let pass: "changed-model", and those of `sweep`.
+        prune: Forget the runs of every model and corruption that this call does not name.
         slices, cross, threads, scheduler, progress: As for `sweep`.
         jobs: Processes that corrupt images. By default, one per core.
         **options: As for `sweep`. `images` runs a subset.
@@ -119,27 +124,62 @@ def run(
         writer.open(header_for(evaluator), truth)
         recipe = merged_recipe(writer.folder.header.recipe, recipe)
         runs = _stored_runs(path, models, variants, len(files))
+        readings = {
+            name: replace(
+                _remembered(name, writer.earlier),
+                **(reading if not only or name in as_list(only) else {}),
+            )
+            for name in models
+        }
         with detecting(Detectors(models, device, truth.geometry), workers) as detect:
             for name in models:
-                own = {variant: each for (model, variant), each in runs.items() if model == name}
-                read_as = Reading(**reading) if name in as_list(only) or not only else Reading()
                 trial = partial(_trial, name, files, batch_size, detect)
-                findings += try_model(
-                    name, {} if name in as_list(redo) else own, trial, truth, read_as, codes
+                own = {variant: each for (model, variant), each in runs.items() if model == name}
+                is_known = any(
+                    run.evaluation and run.axes.get("model") == name for run in writer.earlier
                 )
+                if name in as_list(redo) or not (is_known or any(e.n_done for e in own.values())):
+                    check_predictions(
+                        name, trial(spread_over(range(len(files)))), truth, readings[name], codes
+                    )
+                else:
+                    findings += check_unchanged(name, own, is_known, trial, codes)
             warn(findings)
             writer.record(recipe)
             # The clean run goes last: while it is there, it tells the old model from the new.
             for (name, _), predictions in reversed(runs.items()):
                 if name in as_list(redo):
                     predictions.forget()
-            _fill(
-                runs,
-                _batches(runs, variants, files, batch_size, int(seed)),
-                detect,
-                writer,
-                progress,
-            )
+            clean, *corrupted = variants
+            missing = partial(missing_batches, runs, files=files, size=batch_size, seed=int(seed))
+            fill(runs, missing([clean]), detect, writer, "Clean", progress)
+            if batches := missing(corrupted):  # a trial is too small to show every misreading
+                for name in models:
+                    whole = pa.concat_tables(runs[name, clean].stored())
+                    check_predictions(name, whole, truth, readings[name], codes)
+                fill(runs, batches, detect, writer, "Corrupted", progress)
+        if prune:
+            runs = {key: own for key, own in runs.items() if key[1] in variants}
+            _forget_others(path, runs, len(files))
+    options_of_sweep: dict[str, Any] = {
+        "slices": slices,
+        "cross": cross,
+        "accept": accept,
+        "prune": prune,
+        "threads": threads,
+        "progress": progress,
+    }
+    return _swept(evaluator, runs, out, as_list(only), reading, options_of_sweep)
+
+
+def _swept(
+    evaluator: Evaluator,
+    runs: Runs,
+    out: PathLike,
+    only: list[str],
+    reading: dict[str, Any],
+    options: dict[str, Any],
+) -> Study:
     whole = {
         f"{name}/{v.name}": (name, v, own.whole) for (name, v), own in runs.items() if own.whole
     }
@@ -148,22 +188,27 @@ def run(
         for run, (name, v, _) in whole.items()
     }
     sources: dict[str, Any] = {run: file for run, (*_, file) in whole.items()}
-    evaluate = partial(
-        sweep,
-        evaluator,
-        sources,
-        out,
-        manifest=axes,
-        slices=slices,
-        cross=cross,
-        accept=accept,
-        threads=threads,
-        progress=progress,
-    )
-    if only:
-        with suppress(SweepError), warnings.catch_warnings(action="ignore"):  # the next says it all
-            evaluate(only=[f"{name}/*" for name in as_list(only)], **reading)
-    return evaluate(**({} if only else reading))
+    evaluate = partial(sweep, evaluator, sources, out, manifest=axes, **options)
+    if not only:
+        return evaluate(**reading)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the second sweep gives them all again
+            evaluate(only=[f"{name}/*" for name in only], **reading)
+    except SweepError as error:
+        raise error.carrying(study=evaluate()) from None
+    return evaluate()
+
+
+def _remembered(model: str, stored: Iterable[StoredRun]) -> Reading:
+    clean = next((run.evaluation for run in stored if run.name == f"{model}/{CLEAN}"), None)
+    return (clean and clean.reading) or Reading()
+
+
+def _forget_others(path: AnyPath, kept: Runs, n_images: int) -> None:
+    models = [folder.name for folder in children(path / DETECTIONS) if folder.is_dir()]
+    for key, predictions in _stored_runs(path, models, (), n_images).items():
+        if key not in kept:
+            predictions.forget()
 
 
 def _check_arguments(
@@ -184,7 +229,7 @@ def _check_arguments(
 
 def _stored_runs(
     path: AnyPath, models: Iterable[str], variants: Sequence[Variant], n_images: int
-) -> _Runs:
+) -> Runs:
     """Those that are asked for, and those that an earlier call began for the same models."""
     return {
         (name, variant): Predictions(path / DETECTIONS / name / variant.name, n_images)
@@ -199,38 +244,3 @@ def _trial(
     groups = (chosen[start : start + batch_size] for start in range(0, len(chosen), batch_size))
     batches = [Batch(Variant(), [files[n] for n in group], {name: 0}, 0) for group in groups]
     return pa.concat_tables(tables[name] for tables in detect(batches))
-
-
-def _batches(
-    runs: _Runs, variants: Sequence[Variant], files: Sequence[ImageFile], size: int, seed: int
-) -> list[Batch]:
-    batches = []
-    for variant in variants:
-        done = {name: own.n_done for (name, each), own in runs.items() if each == variant}
-        for start in range(min(done.values()), len(files), size):
-            own = files[start : start + size]
-            skips = {name: max(n - start, 0) for name, n in done.items() if n < start + len(own)}
-            batches.append(Batch(variant, own, skips, seed))
-    return batches
-
-
-def _fill(
-    runs: _Runs, batches: list[Batch], detect: Detect, writer: StudyWriter, progress: bool
-) -> None:
-    saved = time.monotonic()
-    try:
-        work = zip(batches, detect(batches), strict=True)
-        for batch, tables in tracked(work, len(batches), "Detecting", progress):
-            for name, table in tables.items():
-                runs[name, batch.variant].add(table)
-            if time.monotonic() - saved > _SAVE_SECONDS:
-                saved = _save(runs, writer)
-    finally:
-        _save(runs, writer)
-
-
-def _save(runs: _Runs, writer: StudyWriter) -> float:
-    writer.check_lease()
-    for predictions in runs.values():
-        predictions.save()
-    return time.monotonic()
