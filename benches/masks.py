@@ -16,7 +16,6 @@ from benches.boxes import whole_process
 from benches.measuring import OURS, in_turn, process, report
 from benches.workloads import DATA, RUNS, Workload, written
 
-_WITH_BOUNDARIES = ("ultrafast-pycocotools", "vernier")
 _N_KEYPOINTS, _POSES_PER_IMAGE = 17, 20
 
 
@@ -61,7 +60,7 @@ def _our_sweep(gt, runs):
 
 
 def mask_sweep(rivals):
-    """Of 1,000 images, so that the runs take 2 GB and not 10."""
+    """Of 1,000 images, so that the runs take 2.7 GB and not 13."""
     workload = Workload("coco-fifth")
     gt, files = workload.truth_file(), sorted(mask_file(workload, n) for n in range(len(RUNS)))
     contenders = {OURS: partial(_our_sweep, gt, files[0].parent)}
@@ -78,21 +77,17 @@ def _our_boundaries(gt, dt):
     )
 
 
-def boundary(rivals):
-    """Only vernier must agree: ultrafast-pycocotools' boundaries are not quite the authors'."""
-    small, large = (
-        (own.truth_file(), mask_file(own)) for own in map(Workload, ("coco-tenth", "coco"))
-    )
-    contenders = {OURS: partial(_our_boundaries, *large)}
-    for peer in (peer for peer in rivals if peer in _WITH_BOUNDARIES):
-        contenders[peer] = partial(_peer, peer, "boundary", 1, *large)
-    measured = in_turn(contenders, 3)
-    ours, reference = measured[OURS], measured["vernier"]
-    if not np.allclose(ours.value, reference.value, rtol=0, atol=1e-12):
-        raise SystemExit(f"boundary: vernier gives {reference.value}, and we give {ours.value}")
-    report("boundaries from JSON", measured, agree=False)
+def boundary(_):
+    """Against vernier. ultrafast-pycocotools takes many minutes, and is not quite exact."""
+    workloads = Workload("coco-tenth"), Workload("coco")
+    small, large = ((own.truth_file(), mask_file(own)) for own in workloads)
+    contenders = {
+        OURS: partial(_our_boundaries, *large),
+        "vernier": partial(_peer, "vernier", "boundary", 1, *large),
+    }
+    report("boundaries from JSON", measured := in_turn(contenders, 3))
     tenth = _our_boundaries(*small)
-    growth = ours.megabytes / tenth.megabytes
+    growth = measured[OURS].megabytes / tenth.megabytes
     print(f"  a tenth of it: {tenth}; the whole takes {growth:.1f}× the memory")
 
 

@@ -7,6 +7,8 @@ import pytest
 from pycocotools import mask as coco_mask
 from scipy import ndimage
 from support.helpers import evaluate, quietly, write_json
+from support.oracle import AS_GIVEN
+from support.protocols import federated, lvis_stats
 from vernier import instance
 
 import vernier_arrow as va
@@ -83,6 +85,10 @@ def test_stats_are_verniers(ratio, use_cats):
         assert list(stats.values()) == verniers(gt, found, ratio, use_cats), seed
 
 
+def band(dense, depth):
+    return dense - ndimage.minimum_filter(dense, 2 * depth + 1, mode="constant")
+
+
 def with_empty_runs(dense):
     """Uncompressed, and with each run cut in two by a gap of no pixels."""
     edges = np.flatnonzero(np.diff(dense.T.ravel(), prepend=0, append=0)).reshape(-1, 2)
@@ -95,9 +101,6 @@ def with_empty_runs(dense):
 def test_each_overlap_is_that_of_eroded_images(depth):
     def iou(first, second):
         return (first & second).sum() / (first | second).sum()
-
-    def band(dense):
-        return dense - ndimage.minimum_filter(dense, 2 * depth + 1, mode="constant")
 
     random, size = np.random.default_rng(depth), (60, 80)
     objects = [blocks(random, size, 3) for _ in range(60)]
@@ -115,7 +118,9 @@ def test_each_overlap_is_that_of_eroded_images(depth):
     result, rows = ours(gt, found, dilation_ratio=depth / 100), np.arange(60)
     measured = result.truth.overlap.measure(result.shapes.shapes, rows, rows, 0)
     pairs = zip(objects, guesses, strict=True)
-    assert measured.tolist() == [min(iou(a, b), iou(band(a), band(b))) for a, b in pairs]
+    assert measured.tolist() == [
+        min(iou(a, b), iou(band(a, depth), band(b, depth))) for a, b in pairs
+    ]
 
 
 def test_a_slice_is_evaluated_as_if_alone():
@@ -153,3 +158,31 @@ def test_studies_intervals_diagnosis_and_the_report(tmp_path):
 def test_coco100(coco100):
     stats = evaluate(coco100 / "gt.json", coco100 / "segm.json", iou_type="boundary").stats
     assert (round(stats["ap"], 6), round(stats["ap50"], 6)) == (0.226394, 0.377501)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lvis_rules(seed, tmp_path, monkeypatch):
+    """Against the LVIS API, given the overlaps of eroded images."""
+
+    def boundary_iou(found, objects, crowd):
+        if not (found and objects):
+            return []
+        depth = round(0.004 * np.hypot(*found[0]["size"]))
+        bands = [
+            [
+                coco_mask.encode(np.asfortranarray(band(coco_mask.decode(rle), depth)))
+                for rle in side
+            ]
+            for side in (found, objects)
+        ]
+        return np.minimum(mask_iou(found, objects, crowd), mask_iou(*bands, crowd))
+
+    (gt, found), mask_iou = federated(seed), coco_mask.iou
+    for row in (*gt["annotations"], *found):
+        x, y, width, height = row["bbox"]
+        row["segmentation"] = [[x, y, x + width, y, x, y + height]]
+    monkeypatch.setattr(coco_mask, "iou", boundary_iou)
+    expected = lvis_stats(tmp_path, gt, found, 300, "segm")
+    stats = evaluate(gt, found, iou_type="boundary", dilation_ratio=0.004, **AS_GIVEN).stats
+    assert list(stats.values()) == pytest.approx(expected, abs=1e-12)
+    assert stats != evaluate(gt, found, iou_type="segm", **AS_GIVEN).stats

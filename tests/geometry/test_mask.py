@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from pycocotools import mask as coco_mask
-from support.helpers import evaluate, write_json
+from support.helpers import evaluate, quietly, write_json
 from support.oracle import expected_stats, published_stats
 
 import vernier_arrow as va
@@ -108,7 +108,6 @@ def test_detections_of_every_form_keep_their_pixels():
     ]
     kept = evaluate(random_masks(0)[0], found, iou_type="segm", class_map=0).shapes.shapes
     expected = [*map(as_text, counts * 2), *map(encoded, shapes)]
-    assert kept.area.tolist() == [coco_mask.area(rle) for rle in expected]
     for text, rle in zip(kept.text.to_pylist(), expected, strict=True):
         assert np.array_equal(coco_mask.decode(rle | {"counts": text}), coco_mask.decode(rle))
     assert np.array_equal(painted(kept.decoded()), [coco_mask.decode(rle) for rle in expected])
@@ -128,17 +127,39 @@ def test_an_image_at_the_limit_of_pixels():
         assert evaluate(gt, found, iou_type=iou_type).per_detection["iou"].to_pylist() == [1]
 
 
+def long_run(with_boxes):
+    """Too many masks for all to be checked at once, and too much text for one block."""
+    gt, found = random_masks(0, with_boxes)
+    noise = (np.random.default_rng(0).random((HEIGHT, WIDTH)) < 0.015).astype(np.uint8)
+    noisy = found[0] | {"segmentation": as_text(uncompressed(noise)["counts"])}
+    found += [noisy | {"score": n / 10_000} for n in range(2500)]
+    return gt, found
+
+
 @pytest.mark.parametrize("threads", [1, 2])
-def test_a_malformed_mask_is_found_in_a_long_run_far_from_any_object(threads):
-    gt, found = random_masks(0)
-    noise = (np.random.default_rng(0).random((HEIGHT, WIDTH)) < 0.5).astype(np.uint8)
-    noisy = {"image_id": 3, "segmentation": as_text(uncompressed(noise)["counts"])}
-    found += [found[0] | noisy | {"score": n / 1000} for n in range(200)]
+@pytest.mark.parametrize("with_boxes", [False, True])
+def test_a_malformed_mask_in_a_long_run(threads, with_boxes):
+    gt, found = long_run(with_boxes)
     result = evaluate(gt, found, iou_type="segm", threads=threads)
     assert result.stats == expected_stats(gt, found, result.settings)
-    found[190]["segmentation"] = as_text([5, 5])
-    with pytest.raises(va.InputError, match=r"record 191.*do not add up"):
-        evaluate(gt, found, iou_type="segm", threads=threads)
+    found[1]["category_id"] = 9  # left out, which must not shift the numbers of the others
+    for row in (2400, 2401):
+        spoilt = [*found[:row], found[row] | {"segmentation": as_text([5, 5])}, *found[row + 1 :]]
+        with pytest.raises(va.InputError, match=f"{row + 1:,}: .*do not add up"):
+            evaluate(gt, spoilt, iou_type="segm", threads=threads)
+
+
+def test_a_mask_that_no_result_depends_on_is_refused_once_one_does(tmp_path):
+    gt, found = long_run(with_boxes=True)
+    gt["categories"].append({"id": 2})
+    found[2401] = found[2401] | {"category_id": 2, "score": 0}
+    expected = evaluate(gt, found, iou_type="segm").stats
+    found[2401]["segmentation"] = as_text([5, 5])
+    with quietly():
+        study = va.sweep(gt, {"clean": found}, tmp_path, iou_type="segm")
+        assert study.result("clean").stats == expected
+        with pytest.raises(va.InputError, match=r"clean, detection 2,402: .*do not add up"):
+            va.confusion(study.result("clean"), min_score=0)
 
 
 def random_masks(seed, with_boxes=False):

@@ -33,11 +33,12 @@ class Instances:
     boxes: Array | None  # in pixel xywh, if the rows have any
     image_sizes: Array
     sigmas: Array | None
+    needs_area: bool = True  # false where boxes beside the shapes give it
 
     @property
     def sizes(self) -> Array:
         """The (width, height) of each row's image; NaN where unknown."""
-        return np.vstack([self.image_sizes, [np.nan] * 2])[np.maximum(self.image, -1)]
+        return np.vstack([self.image_sizes, [np.nan] * 2]).take(np.maximum(self.image, -1), axis=0)
 
 
 class Geometry(ABC):

@@ -47,7 +47,7 @@ class Keypoints(Geometry):
         if look_like_fractions(outline) and truth_boxes.max(initial=0) > SURELY_PIXELS:
             problem = "the keypoints look like fractions of the image. Give pixels."
             raise InputError(problem, source=found.rows.name)
-        area = read_encoded(found).area if "segmentation" in found.rows else box_area(outline)
+        area = read_encoded(found)[1] if "segmentation" in found.rows else box_area(outline)
         return keypoints, area, outline
 
     def unmatchable(self, objects: Instances, shapes: Shapes) -> Array:

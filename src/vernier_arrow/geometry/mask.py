@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, blocks, run_starts, stable_order
 from vernier_arrow.core.arrow import column, flat_values, from_numpy, lists_from_numpy
+from vernier_arrow.core.schemas import metadata_of
 from vernier_arrow.core.truth import Truth
 from vernier_arrow.geometry.base import Geometry, Instances, Outlines, Shapes, box_corners
 from vernier_arrow.geometry.box import ratio
@@ -18,6 +19,7 @@ from vernier_arrow.kernel.pairs import Candidates, Overlap, whole_cells
 from vernier_arrow.kernel.threads import in_parallel
 
 _SIDES = ("mask_width", "mask_height")
+_CHARACTERS_PER_BLOCK = 1 << 19
 
 
 class Mask(Geometry):
@@ -34,8 +36,8 @@ class Mask(Geometry):
     def read_detections(
         self, found: Instances, truth: Truth
     ) -> tuple[EncodedMasks, Array, Outlines]:
-        masks = read_encoded(found)
-        return masks, masks.area, _Outlines(masks)
+        masks, area = read_encoded(found)
+        return masks, area, _Outlines(masks)
 
     def overlap(self, truth: Truth, objects: Objects) -> Overlap:
         return MaskOverlap(objects, truth.annotations.shapes["mask"])
@@ -55,7 +57,8 @@ class Mask(Geometry):
         self, table: pa.Table, sizes: Array, sigmas: Array | None
     ) -> EncodedMasks:
         own_sizes = np.column_stack([column(table, side) for side in _SIDES])
-        return EncodedMasks.from_text(table["mask_counts"].combine_chunks(), own_sizes)
+        text, row = table["mask_counts"].combine_chunks(), column(table, "detection")
+        return EncodedMasks(text, own_sizes, metadata_of(table)["run"], row)
 
     def corners(self, shapes: EncodedMasks, height: int) -> Array:
         return self.truth_corners({"mask": shapes.decoded()}, height)
@@ -77,11 +80,10 @@ class _Outlines:
 
 
 class MaskOverlap:
-    """A detection is decoded only if its area and its span leave it a chance against an object."""
+    """Runs are compared only where the masks' areas and spans leave a pair a chance."""
 
     def __init__(self, objects: Objects, masks: Masks) -> None:
-        self._objects, self._masks = objects, masks
-        self._spans, self._n_runs = masks.spans(), masks.n_runs
+        self._objects, self._masks, self._spans = objects, masks, masks.spans()
 
     def candidates(
         self, shapes: EncodedMasks, rows: Array, cell: Array, floor: float
@@ -89,41 +91,44 @@ class MaskOverlap:
         return whole_cells(self._objects, cell)
 
     def measure(self, shapes: EncodedMasks, rows: Array, objects: Array, floor: float) -> Array:
-        own, other = shapes.spans.take(rows, axis=0), self._spans.take(objects, axis=0)
-        in_both = np.minimum(own[:, 1], other[:, 1]) - np.maximum(own[:, 0], other[:, 0])
-        at_most = np.minimum(in_both, self._masks.area.take(objects))
-        hopeful = self._hopeful(shapes, rows, objects, at_most, floor)
-        hopeful = hopeful.take(stable_order(objects.take(hopeful)))
-        cost = shapes.n_characters(rows.take(hopeful)) // 4
-        cost += run_starts(objects.take(hopeful)) * self._n_runs.take(objects.take(hopeful))
+        # A block takes whole images, so that it needs each detection and each object just once.
+        order = stable_order(self._objects.image.take(objects))
+        cost = run_starts(rows.take(order)) * shapes.n_characters(rows.take(order)) + 1
         iou = np.zeros(len(rows))
 
         def fill(block: slice) -> None:
-            pairs = hopeful[block]
+            pairs = order[block]
             iou[pairs] = self._block(shapes, rows.take(pairs), objects.take(pairs), floor)
 
-        list(in_parallel(fill, blocks(cost, RUNS_PER_BLOCK), size=int(cost.sum())))
+        work = list(blocks(cost, _CHARACTERS_PER_BLOCK))
+        list(in_parallel(fill, work, size=_CHARACTERS_PER_BLOCK * (len(work) - 1)))
         return iou
 
-    def _hopeful(
-        self, shapes: EncodedMasks, rows: Array, objects: Array, at_most: Array, floor: float
-    ) -> Array:
-        """The pairs that could reach `floor` if they shared `at_most` pixels."""
-        own, other = shapes.area.take(rows), self._masks.area.take(objects)
-        at_most = np.clip(at_most, 0, own)
-        best = ratio(at_most, own, other, self._objects.crowd.take(objects))
-        return np.flatnonzero((at_most > 0) & (best >= floor))
-
     def _block(self, shapes: EncodedMasks, rows: Array, objects: Array, floor: float) -> Array:
-        distinct, which = np.unique(objects, return_inverse=True)
-        coverage, iou = Coverage(self._masks[distinct]), np.zeros(len(rows))
-        at_most = coverage.within(which, shapes.spans.take(rows, axis=0))
-        hopeful = self._hopeful(shapes, rows, objects, at_most, floor)
-        found, objects = shapes[rows.take(hopeful)], objects.take(hopeful)
-        masks = found.decoded()
-        shared = coverage.shared(which.take(hopeful), masks)
-        own = ratio(shared, masks.area, self._masks.area[objects], self._objects.crowd[objects])
-        iou[hopeful] = self._final(own, masks, objects, floor)
+        is_new = run_starts(rows)
+        found, own = shapes[rows[is_new]].run_lengths(), np.cumsum(is_new) - 1
+        spans, others = found.spans.take(own, axis=0), self._spans.take(objects, axis=0)
+        areas = found.area.take(own), self._masks.area.take(objects)
+        crowd, iou = self._objects.crowd.take(objects), np.zeros(len(rows))
+
+        def overlap(pairs: Array | slice, shared: Array) -> Array:
+            shared = np.clip(shared, 0, np.minimum(areas[0][pairs], areas[1][pairs]))
+            return ratio(shared, areas[0][pairs], areas[1][pairs], crowd[pairs])
+
+        def could_match(pairs: Array | slice, at_most: Array) -> Array:
+            return np.flatnonzero((at_most > 0) & (overlap(pairs, at_most) >= floor))
+
+        in_both = np.minimum(spans[:, 1], others[:, 1]) - np.maximum(spans[:, 0], others[:, 0])
+        hopeful = could_match(slice(None), in_both)
+        distinct, which = np.unique(objects.take(hopeful), return_inverse=True)
+        coverage = Coverage(self._masks[distinct])
+        kept = could_match(hopeful, coverage.within(which, spans.take(hopeful, axis=0)))
+        hopeful, which = hopeful.take(kept), which.take(kept)
+        for part in blocks(np.diff(found.offsets).take(own.take(hopeful)), 2 * RUNS_PER_BLOCK):
+            pairs = hopeful[part]
+            masks = found[own.take(pairs)].masks()
+            of_masks = overlap(pairs, coverage.shared(which[part], masks))
+            iou[pairs] = self._final(of_masks, masks, objects.take(pairs), floor)
         return iou
 
     def _final(self, iou: Array, found: Masks, objects: Array, floor: float) -> Array:

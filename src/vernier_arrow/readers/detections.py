@@ -43,13 +43,13 @@ def read_detections(
     image = read_images(rows, truth.images, reading, findings)
     given_class, category = read_classes(rows, truth, reading.class_map)
     boxes = read_boxes(rows, reading, findings) if "bbox" in rows else None
-    found = _in_truth_units(
-        Instances(rows, image, category, boxes, truth.sizes, truth.sigmas), dataset, truth, reading
-    )
+    needs_area = boxes is None or (reading.area_from == "mask" and "segmentation" in rows)
+    found = Instances(rows, image, category, boxes, truth.sizes, truth.sigmas, needs_area)
+    found = _in_truth_units(found, dataset, truth, reading)
     shapes, area, outline = geometry.read_detections(found, truth)
     if found.boxes is not None and geometry.sized_by:
         findings += _boxes_for_masks(rows)
-        if reading.area_from != "mask" or "segmentation" not in rows:
+        if not needs_area:
             check_boxes_beside(rows, found.boxes, outline, reading)
             area = box_area(found.boxes)
     detections = Detections(image, category, rows["score"], area, shapes)

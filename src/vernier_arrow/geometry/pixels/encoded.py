@@ -1,6 +1,7 @@
 """A run's masks, kept as COCO's compressed text. Most never meet an object, and stay so."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, blocks
 from vernier_arrow.core.arrow import from_numpy
+from vernier_arrow.core.errors import InputError
 from vernier_arrow.geometry.pixels.rle import (
     MalformedMaskError,
     RunLengths,
@@ -19,54 +21,64 @@ from vernier_arrow.geometry.pixels.runs import RUNS_PER_BLOCK, Masks
 from vernier_arrow.kernel.threads import in_parallel
 
 T = TypeVar("T")
-_CHARACTERS_PER_BLOCK = 1 << 18
+_CHARACTERS_PER_BLOCK = 1 << 19
 
 
 @dataclass(frozen=True)
 class EncodedMasks:
+    """A mask is checked whenever it is decoded, so a malformed one never enters a result."""
+
     text: pa.LargeBinaryArray
     sizes: Array  # (n, 2) int32: width and height
-    area: Array
-    spans: Array  # as `Masks.spans` gives them
-
-    @classmethod
-    def from_text(cls, text: pa.LargeBinaryArray, sizes: Array) -> "EncodedMasks":
-        """Raises `MalformedMaskError` unless every mask is well formed."""
-        areas, spans = zip(*_read(text, sizes, lambda own: (own.area, own.spans)), strict=True)
-        return cls(text, sizes.astype(np.int32), np.concatenate(areas), np.concatenate(spans))
-
-    @classmethod
-    def from_masks(cls, masks: Masks, sizes: Array) -> "EncodedMasks":
-        def encode(block: slice) -> pa.Array:
-            rows = np.arange(block.start, block.stop)
-            text, offsets = encode_text(masks[rows], _pixels(sizes[block]))
-            buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-            return pa.Array.from_buffers(pa.large_binary(), len(rows), buffers)
-
-        parts = in_parallel(encode, blocks(masks.n_runs, RUNS_PER_BLOCK), size=len(masks.runs))
-        text = pa.chunked_array(parts, pa.large_binary()).combine_chunks()
-        return cls(text, sizes.astype(np.int32), masks.area, masks.spans())
-
-    @classmethod
-    def join(cls, parts: Sequence["EncodedMasks"]) -> "EncodedMasks":
-        return cls(
-            pa.concat_arrays([part.text for part in parts]),
-            np.concatenate([part.sizes for part in parts]),
-            np.concatenate([part.area for part in parts]),
-            np.concatenate([part.spans for part in parts]),
-        )
+    source: str
+    row: Array  # of each in its source
 
     def __getitem__(self, rows: Array) -> "EncodedMasks":
-        sizes, spans = self.sizes.take(rows, axis=0), self.spans.take(rows, axis=0)
-        return EncodedMasks(self.text.take(from_numpy(rows)), sizes, self.area.take(rows), spans)
+        text, sizes = self.text.take(from_numpy(rows)), self.sizes.take(rows, axis=0)
+        return EncodedMasks(text, sizes, self.source, self.row.take(rows))
 
     def n_characters(self, rows: Array) -> Array:
         offsets = _characters(self.text)[1]
         lengths: Array = offsets.take(rows + 1) - offsets.take(rows)
         return lengths
 
+    def run_lengths(self) -> RunLengths:
+        """Of few enough masks to be decoded at once."""
+        characters, offsets = _characters(self.text)
+        own = characters[offsets[0] : offsets[-1]]
+        with self._naming_the_detection():
+            return decode_text(own, offsets - offsets[0], _pixels(self.sizes))
+
     def decoded(self) -> Masks:
-        return masks_from_text(self.text, self.sizes)
+        with self._naming_the_detection():
+            return masks_from_text(self.text, self.sizes)
+
+    @contextmanager
+    def _naming_the_detection(self) -> Iterator[None]:
+        try:
+            yield
+        except MalformedMaskError as error:
+            place = f"{self.source}, detection {self.row[error.mask] + 1:,}"
+            raise InputError(f"{place}: {malformed(error)}") from None
+
+
+def malformed(problem: object) -> str:
+    return f"the mask's RLE is malformed: {problem}. Encode the mask again."
+
+
+def text_from_masks(masks: Masks, sizes: Array) -> pa.LargeBinaryArray:
+    def encode(block: slice) -> pa.Array:
+        rows = np.arange(block.start, block.stop)
+        text, offsets = encode_text(masks[rows], _pixels(sizes[block]))
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
+        return pa.Array.from_buffers(pa.large_binary(), len(rows), buffers)
+
+    parts = in_parallel(encode, blocks(masks.n_runs, RUNS_PER_BLOCK), size=len(masks.runs))
+    return pa.chunked_array(parts, pa.large_binary()).combine_chunks()
+
+
+def areas_from_text(text: pa.LargeBinaryArray, sizes: Array) -> Array:
+    return np.concatenate(_read(text, sizes, lambda own: own.area))
 
 
 def masks_from_text(text: pa.LargeBinaryArray, sizes: Array) -> Masks:

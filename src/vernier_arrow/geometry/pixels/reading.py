@@ -1,6 +1,7 @@
 """Masks from the canonical column, in each of its forms. Malformed ones are refused."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -8,59 +9,101 @@ import pyarrow as pa
 
 from vernier_arrow.core import limits
 from vernier_arrow.core.arrays import Array, blocks
-from vernier_arrow.core.arrow import flat_values, flatten, rows_as_lists, to_numpy
+from vernier_arrow.core.arrow import flat_values, flatten, from_numpy, rows_as_lists, to_numpy
 from vernier_arrow.core.canonical import MASK_FORMS, Located, Rows
 from vernier_arrow.geometry.base import Instances
 from vernier_arrow.geometry.box import FRACTION_LIMIT
-from vernier_arrow.geometry.pixels.encoded import EncodedMasks, masks_from_text
+from vernier_arrow.geometry.pixels.encoded import (
+    EncodedMasks,
+    areas_from_text,
+    malformed,
+    masks_from_text,
+    text_from_masks,
+)
 from vernier_arrow.geometry.pixels.polygons import masks_from_polygons
 from vernier_arrow.geometry.pixels.rle import MalformedMaskError, masks_from_counts
 from vernier_arrow.geometry.pixels.runs import Masks
 from vernier_arrow.kernel.threads import in_parallel
 
-M = TypeVar("M", Masks, EncodedMasks)
+T = TypeVar("T")
+_NO_TEXT = pa.nulls(0, pa.large_binary())
+_CHECKED_AT_ONCE = 2000
 _STRAY_SHARE = 0.01  # labelling tools leave a few polygons of two points
 _COUNTS_PER_BLOCK = 1 << 18
 _COORDINATES_PER_BLOCK = 1 << 16
 
 
 def read_masks(given: Instances) -> Masks:
-    return _read(given, masks_from_text, lambda masks, _: masks, Masks.join)
-
-
-def read_encoded(given: Instances) -> EncodedMasks:
-    return _read(given, EncodedMasks.from_text, EncodedMasks.from_masks, EncodedMasks.join)
-
-
-def _read(
-    given: Instances,
-    from_text: Callable[[pa.Array, Array], M],
-    from_masks: Callable[[Masks, Array], M],
-    join: Callable[[list[M]], M],
-) -> M:
-    if not len(given.rows):
-        return from_masks(Masks.join([]), np.zeros((0, 2), np.int64))
     parts, placed = [], []
-    for form, own, array in _forms(given):
-        rows, sizes = given.rows.at(own.copy), given.sizes.take(own, axis=0)
-        is_rle = pa.types.is_struct(array.type)
-        sizes = checked_sizes(rows, _stated_sizes(rows, array, sizes) if is_rle else sizes)
-        if form == "compressed":
-            parts.append(_compressed(rows, array.field("counts"), sizes, from_text))
-        elif is_rle:
-            parts.append(from_masks(_uncompressed(rows, array.field("counts"), sizes), sizes))
-        else:
-            parts.append(from_masks(_polygons(rows, array, sizes), sizes))
-        placed.append(own)
-    return parts[0] if len(parts) == 1 else join(parts)[np.argsort(np.concatenate(placed))]
+    for form in _forms(given):
+        parts.append(form.masks())
+        placed.append(form.own)
+    return Masks.join(parts)[_in_order(placed)] if len(parts) > 1 else Masks.join(parts)
 
 
-def _forms(given: Instances) -> Iterator[tuple[str, Array, pa.Array]]:
-    """Each form that occurs, with its rows and their masks."""
+def read_encoded(given: Instances) -> tuple[EncodedMasks, Array]:
+    """With their areas, which are NaN unless they are needed."""
+    n_masks, parts = len(given.rows), []
+    sizes, area = np.empty((n_masks, 2), np.int32), np.full(n_masks, np.nan)
+    forms = list(_forms(given))
+    for form in forms:
+        own = form.own if len(forms) > 1 else slice(None)
+        sizes[own] = form.sizes
+        if form.name != "compressed":
+            area[own] = (masks := form.masks()).area
+            parts.append(text_from_masks(masks, form.sizes))
+            continue
+        parts.append(form.array.field("counts"))
+        # A fault of the encoder shows in a sample. The others are checked when they are decoded.
+        step = 1 if given.needs_area else len(form.own) // _CHECKED_AT_ONCE + 1
+        area[form.own[::step]] = form.decode(areas_from_text, step)
+    text = parts[0] if len(parts) == 1 else pa.concat_arrays([_NO_TEXT, *parts])
+    if len(parts) > 1:
+        text = text.take(from_numpy(_in_order([form.own for form in forms])))
+    return EncodedMasks(text, sizes, given.rows.name, np.arange(n_masks, dtype=np.int32)), area
+
+
+def _in_order(placed: list[Array]) -> Array:
+    return np.argsort(np.concatenate(placed))
+
+
+@dataclass(frozen=True)
+class _Form:
+    """The masks that are given in one form."""
+
+    name: str
+    own: Array  # their numbers among all the rows
+    rows: Rows
+    array: pa.Array
+    sizes: Array
+
+    def masks(self) -> Masks:
+        if self.name == "compressed":
+            return self.decode(masks_from_text)
+        if self.name == "run_lengths":
+            return _uncompressed(self.rows, self.array.field("counts"), self.sizes)
+        return _polygons(self.rows, self.array, self.sizes)
+
+    def decode(self, from_text: Callable[[pa.Array, Array], T], step: int = 1) -> T:
+        text = self.array.field("counts")
+        text = text if step == 1 else text.take(from_numpy(np.arange(0, len(text), step)))
+        try:
+            return from_text(text, self.sizes[::step])
+        except MalformedMaskError as error:
+            problem = malformed(error)
+            if text[error.mask].as_py()[:2] in (b"b'", b'b"'):
+                problem = "counts is the repr of Python bytes, b'...'. Save counts.decode()."
+            raise self.rows.error(error.mask * step, problem) from None
+
+
+def _forms(given: Instances) -> Iterator[_Form]:
     union = given.rows.table["segmentation"]
-    for number, form in enumerate(MASK_FORMS):
+    for number, name in enumerate(MASK_FORMS if len(given.rows) else ()):
         if len(own := np.flatnonzero(to_numpy(union.type_codes) == number)):
-            yield form, own, _rectangles(given, own) if form == "box" else union.field(number)
+            array = _rectangles(given, own) if name == "box" else union.field(number)
+            rows, sizes = given.rows.at(own.copy), given.sizes.take(own, axis=0)
+            sizes = _stated_sizes(rows, array, sizes) if pa.types.is_struct(array.type) else sizes
+            yield _Form(name, own, rows, array, checked_sizes(rows, sizes))
 
 
 def _rectangles(given: Instances, rows: Array) -> pa.Array:
@@ -130,27 +173,11 @@ def _stated_sizes(rows: Located, array: pa.Array, sizes: Array) -> Array:
     return stated
 
 
-def _malformed(problem: object) -> str:
-    return f"the mask's RLE is malformed: {problem}. Encode the mask again."
-
-
-def _compressed(
-    rows: Located, text: pa.Array, sizes: Array, from_text: Callable[[pa.Array, Array], M]
-) -> M:
-    try:
-        return from_text(text, sizes)
-    except MalformedMaskError as error:
-        problem = _malformed(error)
-        if text[error.mask].as_py()[:2] in (b"b'", b'b"'):
-            problem = "counts is the repr of Python bytes, b'...'. Save counts.decode()."
-        raise rows.error(error.mask, problem) from None
-
-
 def _uncompressed(rows: Located, lists: pa.Array, sizes: Array) -> Masks:
     counts, offsets = flat_values(lists)
     rows.by_element(offsets).refuse(
         ~(np.abs(counts) <= limits.MASK_PIXELS) | (counts != np.floor(counts)),
-        _malformed("run lengths must be whole numbers"),
+        malformed("run lengths must be whole numbers"),
     )
 
     def decode(block: slice) -> Masks:
@@ -159,7 +186,7 @@ def _uncompressed(rows: Located, lists: pa.Array, sizes: Array) -> Masks:
         try:
             return masks_from_counts(whole, own - own[0], sizes[block].prod(axis=1))
         except MalformedMaskError as error:
-            raise rows.error(block.start + error.mask, _malformed(error)) from None
+            raise rows.error(block.start + error.mask, malformed(error)) from None
 
     work = blocks(np.diff(offsets), _COUNTS_PER_BLOCK)
     return Masks.join(list(in_parallel(decode, work, size=len(counts))))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vernier_arrow.core.arrays import Array, offsets_of, ranges, reduce_lists
-from vernier_arrow.geometry.pixels.runs import Masks
+from vernier_arrow.geometry.pixels.runs import Masks, take_lists
 
 _FIRST_CHARACTER = 48
 _MORE, _NEGATIVE, _DIGIT = 0x20, 0x10, 0x1F
@@ -41,6 +41,10 @@ class RunLengths:
     offsets: Array  # (n + 1,) into pairs
     area: Array
     spans: Array  # as `Masks.spans` gives them
+
+    def __getitem__(self, rows: Array) -> "RunLengths":
+        pairs, offsets = take_lists(self.pairs, self.offsets, rows)
+        return RunLengths(pairs, offsets, self.area.take(rows), self.spans.take(rows, axis=0))
 
     def masks(self) -> Masks:
         steps = np.empty(self.pairs.size, np.int32)

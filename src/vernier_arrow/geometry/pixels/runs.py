@@ -39,13 +39,7 @@ class Masks:
         return np.diff(self.offsets)
 
     def __getitem__(self, rows: Array) -> "Masks":
-        first, lengths = self.offsets[rows], self.offsets[rows + 1] - self.offsets[rows]
-        offsets = offsets_of(lengths)
-        runs = np.empty((offsets[-1], 2), np.int32)
-        for block in blocks(lengths, RUNS_PER_BLOCK):
-            chosen = ranges(first[block], lengths[block])
-            runs[offsets[block.start] : offsets[block.stop]] = self.runs.take(chosen, axis=0)
-        return Masks(runs, offsets, self.area[rows])
+        return Masks(*take_lists(self.runs, self.offsets, rows), self.area[rows])
 
     def spans(self) -> Array:
         """(n, 2): where each mask's first run starts and its last run stops."""
@@ -65,6 +59,21 @@ class Masks:
         x1 = -(-stop // height)
         y1 = np.minimum(reduce_lists(np.maximum, bottom, self.offsets, 0), height)
         return np.column_stack([x0, y0, x1 - x0, y1 - y0]).astype(np.float64)
+
+
+def take_lists(pairs: Array, offsets: Array, rows: Array) -> tuple[Array, Array]:
+    """Some of the lists into which `offsets` cut an (r, 2) array, with their own offsets."""
+    first = offsets.take(rows)
+    lengths = offsets.take(rows + 1) - first
+    own = offsets_of(lengths)
+    taken = np.empty((own[-1], 2), pairs.dtype)
+    for block in blocks(lengths, RUNS_PER_BLOCK):
+        chosen, into = (
+            ranges(first[block], lengths[block]),
+            slice(own[block.start], own[block.stop]),
+        )
+        pairs.take(chosen, axis=0, out=taken[into], mode="clip")  # "raise" would copy twice
+    return taken, own
 
 
 class Coverage:
