@@ -37,6 +37,7 @@ _TABLES = ("slices", "per_class", "per_image", "per_detection", "curves", "inter
 @shared.output
 def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: Any) -> None:
     """AP and AR of one run, overall and by image slice."""
+    from vernier_arrow.evaluation.loading import load_together
     from vernier_arrow.writers.text import summary_text
 
     output = Output(options)
@@ -56,8 +57,8 @@ def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: An
     if min_score is not None and "per_image" not in wanted:
         raise UsageError("a score threshold applies only to one table.", "Add {--table:per_image}.")
 
-    evaluator = va.Evaluator(gt, **shared.evaluator_options(options))
-    result = evaluator.evaluate(dt, **shared.given(options))
+    evaluator, detections = load_together(gt, dt, **shared.evaluator_options(options))
+    result = evaluator.evaluate(detections, **shared.given(options))
 
     @cache
     def named(name: str) -> Any:

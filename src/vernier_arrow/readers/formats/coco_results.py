@@ -1,6 +1,7 @@
 """The quick route for the commonest large input: a COCO results list of boxes, corners or masks."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -10,14 +11,30 @@ import pyarrow as pa
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.arrow import fixed_lists, from_numpy
 from vernier_arrow.core.canonical import Dataset
+from vernier_arrow.kernel.threads import may_use_threads
 from vernier_arrow.readers.formats import fields
 from vernier_arrow.readers.formats.columns import Request, object_rows
-from vernier_arrow.readers.tabular.json_lists import float_table, pieces, whole_numbers
+from vernier_arrow.readers.tabular.growing import GrowingArray
+from vernier_arrow.readers.tabular.json_lists import (
+    first_record,
+    float_table,
+    pieces,
+    records_on_threads,
+    whole_numbers,
+)
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File
 
 _GLANCE_BYTES = 1 << 17
 _CLASS_NAME = re.compile(rb'"(?:%b)"\s*:\s*"' % "|".join(fields.CLASS_NAME).encode())
+_WORTH_THREADS = 4 << 20
+_NUMBERS = pa.list_(pa.float64())
+_TYPES = {
+    **dict.fromkeys(("image_id", "category_id"), pa.int64()),
+    **dict.fromkeys(("bbox", "keypoints"), _NUMBERS),
+    "score": pa.float64(),
+    "segmentation": pa.struct({"size": _NUMBERS, "counts": pa.large_string()}),
+}
 _WIDTHS = {"bbox": 4, "poly": 8}
 _Box = tuple[float, float, float, float]
 _Corners = tuple[float, float, float, float, float, float, float, float]
@@ -83,6 +100,8 @@ def read_coco_results(request: Request) -> Dataset | None:
         return None
     if _CLASS_NAME.search(file.data, 0, _GLANCE_BYTES):
         return None  # names outrank numbers, and are not read here
+    if plain := _read_on_threads(file, request):
+        return Dataset(object_rows(plain, request))
     for form in _FORMS.get(request.geometry.column, ()):
         try:
             records = _read(file, msgspec.json.Decoder(list[form]))  # type: ignore[valid-type]
@@ -92,9 +111,26 @@ def read_coco_results(request: Request) -> Dataset | None:
     return None
 
 
+def _read_on_threads(file: File, request: Request) -> Records | None:
+    """Only for a long list whose records hold just what is needed."""
+    if not may_use_threads() or len(file.data) < _WORTH_THREADS:
+        return None
+    first, needed = first_record(file.data), {"image_id", "category_id", "score", *request.shapes}
+    if not isinstance(first, dict) or not first or not {*first} <= needed & {*_TYPES}:
+        return None
+    rows = records_on_threads(file.data, _record_type(first))
+    if rows is None:
+        return None
+    return Records.from_table(pa.Table.from_struct_array(rows), str(file))
+
+
+def _record_type(names: Iterable[str]) -> pa.StructType:
+    return pa.struct({name: _TYPES[name] for name in names})
+
+
 def _read(file: File, decoder: msgspec.json.Decoder[Any]) -> Records:
     tables: list[Array] = []
-    counts: list[pa.Array] = []
+    counts = GrowingArray(pa.large_string(), len(file.data))
     stems: list[pa.Array] = []
     file_names: list[str | None] = []
     for piece in pieces(file.data):
@@ -123,7 +159,7 @@ def _read(file: File, decoder: msgspec.json.Decoder[Any]) -> Records:
     if shape:
         columns[shape] = fixed_lists(numbers(slice(3, 3 + width)))
     if has_mask:
-        parts = [fixed_lists(whole_numbers(numbers(slice(-2, None)))), pa.concat_arrays(counts)]
+        parts = [fixed_lists(whole_numbers(numbers(slice(-2, None)))), counts.finish()]
         columns["segmentation"] = pa.StructArray.from_arrays(parts, ["size", "counts"])
     if file_names:
         columns["file_name"] = pa.array(file_names, pa.large_string())

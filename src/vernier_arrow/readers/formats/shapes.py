@@ -1,7 +1,7 @@
 """Boxes, masks and keypoints as canonical columns, from each way in which records hold them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.arrow import (
     fixed_lists,
     flatten,
@@ -20,11 +21,15 @@ from vernier_arrow.core.arrow import (
 from vernier_arrow.core.canonical import MASK_FORMS
 from vernier_arrow.core.inputs import BoxFormat
 from vernier_arrow.readers.formats import fields
+from vernier_arrow.readers.tabular.json_lists import values_on_threads
 from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.sources import UndecodedField
 from vernier_arrow.readers.tabular.values import finite_numbers, not_finite, number_lists
 
+_ByForm = tuple[Array, dict[int, dict[str, Any]]]  # each mask's form, and the columns of each form
 _ABSENT = (type(None), list, str)
 _LARGEST = 1e150  # beyond it, an area is no longer finite
+_OUTLINES = pa.list_(pa.list_(pa.float64()))
 _FORMS = "Give a list of polygons, or an object with size and counts."
 _POLYGONS, _COMPRESSED, _RUN_LENGTHS, _BOX = range(len(MASK_FORMS))
 
@@ -56,7 +61,7 @@ def read_shape(
     if shape == "bbox":
         return _boxes(records, columns)
     if shape == "segmentation":
-        return _masks(records, records.columns[columns[0]](), has_boxes), None
+        return _masks(records, records.columns[columns[0]], has_boxes), None
     return _keypoints(records, records.array(columns[0])), None
 
 
@@ -89,19 +94,8 @@ def _boxes(records: Records, columns: list[str]) -> tuple[pa.Array, BoxFormat | 
     return fixed_lists(boxes), box_format
 
 
-def _masks(records: Records, cells: Any, has_boxes: bool) -> pa.Array:
-    forms = np.empty(len(cells), np.int8)
-    if isinstance(cells, pa.Array) and (whole := _single_form(cells)):
-        forms[:], parts = whole[0], dict([whole])
-    else:
-        cells = cells.to_pylist() if isinstance(cells, pa.Array) else cells
-        is_absent = np.array([isinstance(c, _ABSENT) and c in (None, [], "[]") for c in cells])
-        cells = [_parsed(cell) if isinstance(cell, str) else cell for cell in cells]
-        forms[:] = [_form(cell) for cell in cells]
-        if has_boxes and not is_absent.all():
-            forms[is_absent] = _BOX
-        records.refuse(forms < 0, f"segmentation is missing or of no known form. {_FORMS}")
-        parts = {n: _split(n, list(compress(cells, forms == n))) for n in np.unique(forms).tolist()}
+def _masks(records: Records, load: Callable[[], Any], has_boxes: bool) -> pa.Array:
+    forms, parts = _mostly_polygons(load) or _by_form(records, load(), has_boxes)
     children = [pa.array([], kind) for kind in MASK_FORMS.values()]
     place = np.empty(len(forms), np.int32)
     for form, columns in parts.items():
@@ -112,6 +106,40 @@ def _masks(records: Records, cells: Any, has_boxes: bool) -> pa.Array:
         else:
             children[form] = _polygons(own) if form == _POLYGONS else _encoded(own, form)
     return pa.UnionArray.from_dense(from_numpy(forms), from_numpy(place), children, [*MASK_FORMS])
+
+
+def _by_form(records: Records, cells: Any, has_boxes: bool) -> _ByForm:
+    if isinstance(cells, pa.Array) and (whole := _single_form(cells)):
+        return np.full(len(cells), whole[0], np.int8), dict([whole])
+    cells = cells.to_pylist() if isinstance(cells, pa.Array) else cells
+    is_absent = np.array([isinstance(c, _ABSENT) and c in (None, [], "[]") for c in cells])
+    cells = [_parsed(cell) if isinstance(cell, str) else cell for cell in cells]
+    forms = np.array([_form(cell) for cell in cells], np.int8)
+    if has_boxes and not is_absent.all():
+        forms[is_absent] = _BOX
+    records.refuse(forms < 0, f"segmentation is missing or of no known form. {_FORMS}")
+    return forms, _parts(cells, forms)
+
+
+def _parts(cells: list[Any], forms: Array) -> dict[int, dict[str, Any]]:
+    return {n: _split(n, list(compress(cells, forms == n))) for n in np.unique(forms).tolist()}
+
+
+def _mostly_polygons(load: Callable[[], Any]) -> _ByForm | None:
+    """COCO's own way, read without a Python object for each coordinate. None for any other."""
+    if not isinstance(load, UndecodedField):
+        return None
+    cells = load.cells()
+    is_listed = np.array([memoryview(cell)[0] for cell in cells]) == ord("[")
+    polygons = values_on_threads(list(compress(cells, is_listed.tolist())), _OUTLINES)
+    if polygons is None or not _single_form(polygons):
+        return None
+    others = load.decoded(compress(cells, (~is_listed).tolist()))
+    forms = np.full(len(cells), _POLYGONS, np.int8)
+    forms[~is_listed] = [_form(cell) for cell in others]
+    if (forms < 0).any():
+        return None
+    return forms, {_POLYGONS: {"polygons": polygons}, **_parts(others, forms[~is_listed])}
 
 
 def _single_form(cells: pa.Array) -> tuple[int, dict[str, Any]] | None:

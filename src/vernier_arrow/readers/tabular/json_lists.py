@@ -2,27 +2,77 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrays import Array, blocks
+from vernier_arrow.kernel.threads import in_parallel
+from vernier_arrow.readers.tabular.growing import GrowingArray
 
-_PIECE_BYTES = 1 << 17
+_Piece = tuple[bytes, bytes | memoryview, bytes]
+_PIECE_BYTES = 1 << 18
+_THREAD_PIECE_BYTES = 3 << 18  # pyarrow refuses an object of a million bytes
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*(?=\{)")
 _DOUBLE = b"\xcb"  # in MessagePack, eight bytes follow
 
 
 def pieces(data: bytes) -> Iterator[bytes]:
-    """The list as short lists, whose objects stay in cache and never fill memory.
+    """The list as short lists, whose objects stay in cache and never fill memory."""
+    return map(b"".join, _cut(data, _PIECE_BYTES))
 
-    A cut inside a string or a nested value leaves its piece invalid, so it cannot be misread.
-    """
+
+def _cut(data: bytes, size: int) -> Iterator[_Piece]:
+    """A cut inside a string or a nested value leaves its piece invalid, so it cannot be misread."""
     start, opening, view = 0, b"", memoryview(data)
-    while cut := _BETWEEN_RECORDS.search(data, start + _PIECE_BYTES):
-        yield b"".join((opening, view[start : cut.start()], b"}]"))
+    while cut := _BETWEEN_RECORDS.search(data, start + size):
+        yield opening, view[start : cut.start()], b"}]"
         start, opening = cut.end(), b"["
-    yield opening + data[start:]
+    yield opening, view[start:], b""
+
+
+def first_record(data: bytes) -> Any:
+    """None if the text does not begin like a list of several records."""
+    try:
+        return msgspec.json.decode(b"".join(next(_cut(data[:_PIECE_BYTES], 0))))[0]
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError, LookupError, TypeError):
+        return None
+
+
+def records_on_threads(data: bytes, kind: pa.StructType) -> pa.Array | None:
+    """The list's records; None unless all are of this kind, with every field."""
+    return _on_threads(_cut(data, _THREAD_PIECE_BYTES), kind, len(data))
+
+
+def values_on_threads(cells: Sequence[msgspec.Raw], kind: pa.DataType) -> pa.Array | None:
+    """Likewise for values that are not yet decoded."""
+    lengths = np.fromiter(map(len, cells), np.int64, len(cells))
+    lists = ((b"[", b",".join(cells[own]), b"]") for own in blocks(lengths, _THREAD_PIECE_BYTES))
+    return _on_threads(lists, kind, int(lengths.sum()))
+
+
+def _on_threads(lists: Iterator[_Piece], kind: pa.DataType, n_bytes: int) -> pa.Array | None:
+    """pyarrow's parser is a third slower than msgspec, but releases the interpreter lock."""
+    from pyarrow import json
+
+    schema = pa.schema({"list": pa.list_(kind)})
+    strictly = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+
+    def parse(piece: _Piece) -> pa.Array:
+        text = b"".join((b'{"list":', *piece, b"}"))
+        at_once = json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+        (only,) = json.read_json(pa.BufferReader(text), at_once, strictly)["list"]
+        return only.values
+
+    whole = GrowingArray(kind, n_bytes)
+    try:
+        for part in in_parallel(parse, lists, size=n_bytes // 64):
+            whole.append(part)
+        return whole.finish()
+    except (ValueError, TypeError, OverflowError):
+        return None
 
 
 def float_table(records: Sequence[msgspec.Struct], width: int) -> Array:

@@ -1,8 +1,7 @@
 """Open any source of tabular data as records."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -159,19 +158,35 @@ def _json_lines(file: File) -> Records:
     return Records.from_rows(rows, str(file), lambda row: f"line {filled[row] + 1:,}")
 
 
-def _undecoded_records(rows: _Rows, file: File) -> Records:
-    def decode(key: str) -> Any:
-        text = b",".join([row.get(key, _NULL) for row in rows])
-        try:
-            return msgspec.json.decode(b"[%b]" % text)
-        except RecursionError:
-            raise too_deep(str(file)) from None
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            file.json()  # it names another encoding as the cause
-            raise file.damaged("JSON", f"field {key!r}: {error}") from None
+@dataclass(frozen=True)
+class UndecodedField:
+    """Loads a column of records whose values are still JSON text."""
 
+    rows: _Rows
+    key: str
+    file: File
+
+    def cells(self) -> list[msgspec.Raw]:
+        key = self.key
+        return [row.get(key, _NULL) for row in self.rows]
+
+    def __call__(self) -> Any:
+        return self.decoded(self.cells())
+
+    def decoded(self, cells: Iterable[msgspec.Raw]) -> Any:
+        try:
+            return msgspec.json.decode(b"[%b]" % b",".join(cells))
+        except RecursionError:
+            raise too_deep(str(self.file)) from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            self.file.json()  # it names another encoding as the cause
+            raise self.file.damaged("JSON", f"field {self.key!r}: {error}") from None
+
+
+def _undecoded_records(rows: _Rows, file: File) -> Records:
     records = Records.from_rows(rows, str(file))
-    return replace(records, columns={key: partial(decode, key) for key in records.columns})
+    columns = {key: UndecodedField(rows, key, file) for key in records.columns}
+    return replace(records, columns=columns)
 
 
 def read_arrow(file: File, skip: Sequence[str] = ()) -> pa.Table:

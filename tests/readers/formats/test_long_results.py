@@ -1,0 +1,109 @@
+"""Long results lists, which several threads parse, give what their records give."""
+
+import json
+
+import pytest
+from support.helpers import detections, quietly, truth, write_json
+from support.people import random_people
+from support.records import with_annotations, with_masks, without
+
+import vernier_arrow as va
+from vernier_arrow.kernel.threads import using_threads
+from vernier_arrow.readers.formats import coco_results
+from vernier_arrow.readers.tabular import json_lists
+
+GT, ROWS = with_annotations(with_masks(truth()["annotations"])), with_masks(detections())
+
+
+@pytest.fixture(autouse=True)
+def short_is_long(monkeypatch):
+    monkeypatch.setattr(coco_results, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(json_lists, "_THREAD_PIECE_BYTES", 5000)
+
+
+def outcome(gt, found, iou_type="segm", threads=2):
+    try:
+        with quietly():
+            result = va.Evaluator(gt, iou_type=iou_type, threads=threads).evaluate(found)
+    except va.InputError as error:
+        return str(error)
+    return result.stats, result.per_detection.to_pylist()
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("kind", ["segm", "masks alone", "keypoints"])
+def test_a_file_equals_its_records(kind, indent, tmp_path, monkeypatch):
+    gt, rows = random_people(2) if kind == "keypoints" else (GT, ROWS)
+    if kind == "masks alone":
+        kind, rows = "segm", without(rows, "bbox")
+    path = tmp_path / "a.json"
+    path.write_text(json.dumps(rows, indent=indent))
+    expected = outcome(gt, rows, kind)
+    monkeypatch.delattr(coco_results, "_FORMS")  # the other route must not be needed
+    assert expected[0]["ap"] > 0
+    assert outcome(gt, path, kind) == expected
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"score": None},
+        {"score": "0.5"},
+        {"score": float("nan")},
+        {"image_id": 1.5},
+        {"image_id": 2**70},
+        {"bbox": [1, 2, 3]},
+        {"bbox": [1, 2, 3, None]},
+        {"segmentation": None},
+        {"segmentation": [[1, 1, 90, 1, 90, 90]]},
+        {"segmentation": {"size": [480, 640], "counts": [480 * 640]}},
+        {"segmentation": {"size": [480, 640]}},
+        {"segmentation": {"size": [480], "counts": "0"}},
+        {"segmentation": {"size": [480, 640], "counts": "é}, {"}},
+        {"note": [{"a": 1}, {"a": 2}]},
+    ],
+    ids=str,
+)
+def test_an_odd_record_is_treated_as_on_one_thread(change, tmp_path):
+    path = write_json(tmp_path / "a.json", [*ROWS[:-1], ROWS[-1] | change])
+    assert outcome(GT, path) == outcome(GT, path, threads=1)
+
+
+def test_no_damaged_list_is_parsed():
+    text, kind = json.dumps(ROWS[:3]).encode(), coco_results._record_type(ROWS[0])
+    endings = (b"]", b"x", text, b',"x":1', b'} {"list":[]')
+    with using_threads(2):
+        assert json_lists.records_on_threads(text, kind).to_pylist() == ROWS[:3]
+        for damaged in (*(text[:n] for n in range(len(text))), *(text + end for end in endings)):
+            assert json_lists.records_on_threads(damaged, kind) is None
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        [[1, 1, 90, 1, 90, 90], [100, 100, 150, 100, 150, 150]],
+        [1, 1, 90, 1, 90, 90],
+        [[[1, 1], [90, 1], [90, 90]]],
+        [["1", 1, 90, 1, 90, 90]],
+        [[1, 1, 90, 1, 90, None]],
+        [[1, 1, 90, 1, 90, 90], None],
+        "[[1, 1, 90, 1, 90, 90]]",
+        {"size": [480, 640], "counts": [9, 480 * 640 - 9]},
+        GT["annotations"][0]["segmentation"],
+        [],
+        None,
+    ],
+    ids=range(11),
+)
+def test_a_truths_polygons_equal_its_records(odd, tmp_path):
+    def outlined(own):
+        x, y, width, height = own["bbox"]
+        return own | {"segmentation": [[x, y, x + width, y, x + width, y + height, x, y + height]]}
+
+    objects = [outlined(own) for own in GT["annotations"]]
+    objects[7]["segmentation"] = odd
+    gt = with_annotations(objects)
+    path, expected = write_json(tmp_path / "gt.json", gt), outcome(gt, ROWS)
+    if isinstance(expected, str):
+        expected = expected.replace("the ground truth", str(path))
+    assert outcome(path, ROWS) == expected
