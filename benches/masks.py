@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.json as pj
 import pyarrow.parquet as pq
 
 import vernier_arrow as va
@@ -60,14 +61,23 @@ def _our_sweep(gt, runs):
 
 
 def mask_sweep(rivals):
-    """Of 1,000 images, so that the runs take 2.7 GB and not 13."""
+    """Of 1,000 images, so that the runs take 2.7 GB and not 13. Peers get a process a core."""
     workload = Workload("coco-fifth")
     gt, files = workload.truth_file(), sorted(mask_file(workload, n) for n in range(len(RUNS)))
     contenders = {OURS: partial(_our_sweep, gt, files[0].parent)}
     for peer in (peer for peer in rivals if peer in peers.FAST):
-        for how, jobs in (("threads", 1), ("processes", os.cpu_count())):
-            contenders[f"{peer}, {how}"] = partial(_peer, peer, "segm", jobs, gt, *files)
-    report(f"{len(files)}-run mask sweep from JSON, one round", in_turn(contenders, 1))
+        contenders[peer] = partial(_peer, peer, "segm", os.cpu_count(), gt, *files)
+    report(f"{len(files)}-run mask sweep from JSON, one round", measured := in_turn(contenders, 1))
+    with TemporaryDirectory(dir=DATA) as folder:
+        for file in files:
+            pq.write_table(_as_table(file), Path(folder, f"{file.stem}.parquet"))
+        measured[OURS] = _our_sweep(gt, folder)
+    report("the same with our runs in Parquet; the peers read masks only from JSON", measured)
+
+
+def _as_table(file):
+    """The records of a `mask_file`, which is written without spaces."""
+    return pj.read_json(pa.BufferReader(file.read_bytes()[1:-1].replace(b"},{", b"}\n{")))
 
 
 def _our_boundaries(gt, dt):
