@@ -29,3 +29,33 @@ def test_ids_are_never_rounded(tmp_path):
     assert result.per_image["tp"].to_pylist() == [0, 0, 1]
     with pytest.raises(va.InputError, match=r"1\.5"):
         evaluate(gt, write_json(tmp_path / "half.json", [row | {"image_id": 1.5}]))
+
+
+@pytest.mark.parametrize("first", [0, 2900])
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"image_path": "picture1.jpg"},
+        {"Image Name": "picture1.jpg"},
+        {"fileName": "picture1.jpg"},
+        {"Category_Name": "dog"},
+        {"Label": "dog"},
+        {"file_name": ""},
+        {"Score": 0.5},
+        {"area": 5, "id": 1, "segmentation": []},
+    ],
+    ids=str,
+)
+def test_other_fields_mean_what_they_do_in_any_table(field, first, tmp_path):
+    def outcome(found):
+        try:
+            return evaluate(gt, found).per_detection.to_pylist()
+        except va.InputError as error:
+            return error.finding.code
+
+    gt = truth_of(*range(100)) | {
+        "categories": [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]
+    }
+    rows = [BOX | {"image_id": n % 100, "score": n / 3000} for n in range(3000)]
+    rows[first:] = [row | field for row in rows[first:]]
+    assert outcome(write_json(tmp_path / "dt.json", rows)) == outcome(rows)

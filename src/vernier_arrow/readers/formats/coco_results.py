@@ -1,7 +1,7 @@
 """The quick route for the commonest large input: a COCO results list of boxes, corners or masks."""
 
-import re
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -11,12 +11,13 @@ import pyarrow as pa
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.arrow import fixed_lists, from_numpy
 from vernier_arrow.core.canonical import Dataset
+from vernier_arrow.core.text import plain_name
 from vernier_arrow.kernel.threads import may_use_threads
 from vernier_arrow.readers.formats import fields
 from vernier_arrow.readers.formats.columns import Request, object_rows
 from vernier_arrow.readers.tabular.growing import GrowingArray
 from vernier_arrow.readers.tabular.json_lists import (
-    first_record,
+    first_keys,
     float_table,
     pieces,
     records_on_threads,
@@ -25,8 +26,14 @@ from vernier_arrow.readers.tabular.json_lists import (
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File
 
-_GLANCE_BYTES = 1 << 17
-_CLASS_NAME = re.compile(rb'"(?:%b)"\s*:\s*"' % "|".join(fields.CLASS_NAME).encode())
+_MEANINGFUL = frozenset(
+    plain_name(name)
+    for names in (
+        *(fields.IMAGE, fields.CLASS, fields.SCORE, fields.OBJECTS, fields.DENSE_MASKS),
+        *fields.SHAPES.values(),
+    )
+    for name in names
+)
 _WORTH_THREADS = 4 << 20
 _NUMBERS = pa.list_(pa.float64())
 _TYPES = {
@@ -95,31 +102,45 @@ _FORMS: dict[str, tuple[Any, ...]] = {
 
 
 def read_coco_results(request: Request) -> Dataset | None:
-    """None unless every record has exactly the standard types."""
+    """None unless every record has exactly the standard types, and nothing else that matters."""
     if request.is_truth or request.folder or (file := request.file) is None or file.kind != "json":
         return None
-    if _CLASS_NAME.search(file.data, 0, _GLANCE_BYTES):
-        return None  # names outrank numbers, and are not read here
-    if plain := _read_on_threads(file, request):
+    if (keys := first_keys(file.data)) is None:
+        return None
+    if plain := _read_on_threads(file, keys, request):
         return Dataset(object_rows(plain, request))
     for form in _FORMS.get(request.geometry.column, ()):
+        others = {*keys} - {*form.__struct_fields__}
+        if any(_may_matter(key, request) for key in others):
+            continue
         try:
-            records = _read(file, msgspec.json.Decoder(list[form]))  # type: ignore[valid-type]
+            records = _read(file, _decoder(form, skips_others=bool(others)))
         except (msgspec.DecodeError, OverflowError, RecursionError, UnicodeDecodeError):
             continue
         return Dataset(object_rows(records, request))
     return None
 
 
-def _read_on_threads(file: File, request: Request) -> Records | None:
+def _may_matter(key: str, request: Request) -> bool:
+    """Whether the general route would obey a field, such as a class's name beside its number."""
+    unread = {"segmentation", "keypoints"} - {*request.shapes}
+    return key not in unread and plain_name(key) in _MEANINGFUL
+
+
+@cache
+def _decoder(form: Any, skips_others: bool) -> msgspec.json.Decoder[Any]:
+    """Where the first records have no other fields, a later one must not bring any."""
+    is_strict = form.__struct_config__.forbid_unknown_fields or not skips_others
+    own = msgspec.defstruct("Result", [], bases=(form,), forbid_unknown_fields=is_strict)
+    return msgspec.json.Decoder(list[own])  # type: ignore[valid-type]
+
+
+def _read_on_threads(file: File, keys: list[str], request: Request) -> Records | None:
     """Only for a long list whose records hold just what is needed."""
-    if not may_use_threads() or len(file.data) < _WORTH_THREADS:
+    needed = {"image_id", "category_id", "score", *request.shapes} & {*_TYPES}
+    if not (may_use_threads() and len(file.data) >= _WORTH_THREADS and keys and {*keys} <= needed):
         return None
-    first, needed = first_record(file.data), {"image_id", "category_id", "score", *request.shapes}
-    if not isinstance(first, dict) or not first or not {*first} <= needed & {*_TYPES}:
-        return None
-    rows = records_on_threads(file.data, _record_type(first))
-    if rows is None:
+    if (rows := records_on_threads(file.data, _record_type(keys))) is None:
         return None
     return Records.from_table(pa.Table.from_struct_array(rows), str(file))
 
@@ -142,7 +163,7 @@ def _read(file: File, decoder: msgspec.json.Decoder[Any]) -> Records:
             stems.append(_take_stems(rows))
         # Names are needed from every record or not at all, and the first record says which.
         names = _take_names(rows)
-        if file_names or (not tables and names[0]):
+        if file_names or (not tables and names[0] is not None):
             file_names += names
         if has_mask:
             counts.append(_take_counts(rows))
@@ -169,7 +190,7 @@ def _read(file: File, decoder: msgspec.json.Decoder[Any]) -> Records:
 def _take_names(rows: list[Any]) -> list[str | None]:
     """Text is taken out of the records, which leaves them all of one length."""
     names = [row.file_name for row in rows]
-    if any(names):
+    if names.count(None) < len(names):
         for row in rows:
             row.file_name = None
     return names

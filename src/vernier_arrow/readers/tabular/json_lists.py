@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -13,6 +13,8 @@ from vernier_arrow.kernel.threads import in_parallel
 from vernier_arrow.readers.tabular.growing import GrowingArray
 
 _Piece = tuple[bytes, bytes | memoryview, bytes]
+_UNDECODED = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
+_GLANCE_BYTES = 1 << 17
 _PIECE_BYTES = 1 << 18
 _THREAD_PIECE_BYTES = 3 << 18  # pyarrow refuses an object of a million bytes
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*(?=\{)")
@@ -33,12 +35,13 @@ def _cut(data: bytes, size: int) -> Iterator[_Piece]:
     yield opening, view[start:], b""
 
 
-def first_record(data: bytes) -> Any:
-    """None if the text does not begin like a list of several records."""
+def first_keys(data: bytes) -> list[str] | None:
+    """Those that occur in the first records. None if the text does not begin as a list of any."""
     try:
-        return msgspec.json.decode(b"".join(next(_cut(data[:_PIECE_BYTES], 0))))[0]
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError, LookupError, TypeError):
+        records = _UNDECODED.decode(b"".join(next(_cut(data, _GLANCE_BYTES))))
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
         return None
+    return list(dict.fromkeys(chain.from_iterable(records)))
 
 
 def records_on_threads(data: bytes, kind: pa.StructType) -> pa.Array | None:
