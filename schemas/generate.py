@@ -81,8 +81,11 @@ def aggregate():
         "slice": TEXT,
         "metrics": listing(TEXT),
         "rows": listing(record({"axis": TEXT, "value": TEXT, "n_runs": COUNT, "metrics": means})),
+        "warnings": listing(
+            record({"code": TEXT, "cell": {"type": ["string", "null"]}, "message": TEXT})
+        ),
     }
-    return document("Means and baseline ratios over runs", record(fields, ["slice"]))
+    return document("Means and baseline ratios over runs", record(fields, ["slice", "warnings"]))
 
 
 def arrow_tables():

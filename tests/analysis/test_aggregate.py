@@ -16,6 +16,7 @@ from support.helpers import detections, evaluate, image_axes, quietly, rows_by, 
 from support.oracle import published_stats
 
 import vernier_arrow as va
+from vernier_arrow.writers.formats import render
 
 WEATHER = {name: {"weather": name} for name in ("clean", "fog", "noise")}
 ALIASES = {
@@ -82,10 +83,14 @@ def test_the_mean_and_what_is_dropped_from_it():
     assert one_cell({"ap": -1})["ap"] is None
 
 
-@pytest.mark.parametrize("base", [0.0, None, -1, float("inf"), float("nan")])
-def test_rpc_is_null_for_a_useless_baseline(base):
-    found = cells([document("clean", ap=base), document("fog", ap=0.4)], baseline="clean")
-    assert found["fog"]["ap__rpc"] is found["clean"]["ap__rpc"] is None
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [*(("ap", base) for base in (0.0, None, -1, float("nan"))), ("pq", float("inf"))],
+)
+def test_rpc_is_null_for_a_useless_baseline(name, base):
+    runs = [document("clean", **{name: base}), document("fog", **{name: 0.4})]
+    found = cells(runs, baseline="clean")
+    assert found["fog"][f"{name}__rpc"] is found["clean"][f"{name}__rpc"] is None
 
 
 def test_division_is_exact():
@@ -373,10 +378,20 @@ def test_real_runs_end_to_end(cli, coco100, tmp_path):
 
 
 def test_a_whole_number_is_a_value_of_a_metric(tmp_path):
-    (tmp_path / "a.csv").write_text("ap,pq,epoch\n0.1,0,3\n")
-    runs = {"a": tmp_path / "a.csv", "b": pl.DataFrame({"pq": [0]}), "c": document("c", pq=0.6)}
+    (tmp_path / "a.csv").write_text("ap,pq\n0.1,0\n")
+    typed = pl.DataFrame({"pq": [0], "epoch": [3]})
+    runs = {"a": tmp_path / "a.csv", "b": typed, "c": document("c", pq=0.6)}
     fog = cells(runs, {name: {"weather": "fog"} for name in runs})["fog"]
     assert fog == {"axis": "weather", "value": "fog", "n_runs": 3, "ap": 0.1, "pq": 0.6 / 3}
+
+
+@pytest.mark.parametrize("values", [[3.0, 4.0, 5.0], [-3.0, -4.0, 0.5], [1e-7, 1e-8, 1e22]])
+def test_csv_has_the_metrics_of_the_table_that_it_was_written_from(values, tmp_path):
+    table = pa.table({"key": [*WEATHER], "n_images": [9] * 3, "ap": [1.0] * 3, "fp": values})
+    (tmp_path / "ours.csv").write_bytes(render(table, "csv"))
+    table.to_pandas().to_csv(tmp_path / "pandas.csv")
+    assert cells(table)["clean"]["fp"] == values[0]
+    assert cells(tmp_path / "ours.csv") == cells(tmp_path / "pandas.csv") == cells(table)
 
 
 def test_percent_beside_fractions_is_refused():

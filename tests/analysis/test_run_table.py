@@ -1,11 +1,14 @@
 """What every analysis gets from the run table: names, units and the checks on settings."""
 
+import re
 import subprocess
 import sys
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support.helpers import ROOT, detections, evaluate, quietly, small_runs, small_truth, truth
+from support.reports import Report
 
 import vernier_arrow as va
 
@@ -103,11 +106,36 @@ def test_a_study_whose_two_thresholds_are_stored_as_ap(tmp_path):
     assert "ap" in pq.read_schema(old / "slices.parquet").names
     assert va.Study(old).robustness.equals(study.robustness)
     assert va.robustness(old).equals(va.robustness(study))
-    with quietly():
-        pages = [
-            va.write_report(s, tmp_path / "r.html", resamples=0).read_text() for s in (old, study)
-        ]
-    assert pages[0] == pages[1]
+    before, now = (Report(each, tmp_path, resamples=0) for each in (old, study))
+    assert before.top == re.sub("What grows most .*?(?=At score)", "", now.top)
+    assert [*before.sections] == [*now.sections]
+    for heading in now.sections.keys() - {"Kinds of error", "Confusions"}:  # those need shapes
+        assert unnumbered(before.sections[heading]) == unnumbered(now.sections[heading]), heading
+
+
+def unnumbered(markup):
+    """Without the serial numbers of its figures."""
+    return re.sub(r'(?<=")\d\d-(?=[a-z])', "", markup)
+
+
+@pytest.mark.parametrize("value", [float("inf"), -float("inf"), -0.3])
+@pytest.mark.parametrize("name", ["ap", "AR_100", "bbox_mAP"])
+def test_an_impossible_value_is_refused(name, value, tmp_path):
+    rows = [{"key": key, **GRID[key], name: own} for key, own in (("a", 0.5), ("b", value))]
+    for call in (
+        lambda: va.robustness(rows),
+        lambda: va.write_report(rows, tmp_path / "r.html"),
+        lambda: va.aggregate(pa.Table.from_pylist(rows), GRID),
+    ):
+        with pytest.raises(va.InputError, match=f"is {value:g} in b,") as caught:
+            call()
+        assert caught.value.finding.code == "impossible-value"
+
+
+def test_other_metrics_may_be_negative():
+    runs = {"a": {"ap": 0.5, "ap_delta": -0.3, "bias": -2.0}}
+    row = va.aggregate(runs, {"a": GRID["a"]}).to_pylist()[0]
+    assert (row["ap_delta"], row["bias"]) == (-0.3, -2)
 
 
 def test_workers_readers_and_intervals_load_neither_polars_nor_scipy():

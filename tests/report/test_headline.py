@@ -22,7 +22,8 @@ def test_a_real_lead(study, tmp_path):
     report, best = Report(study, tmp_path), rows_by(study.robustness, "model")["strong"]
     assert report.answer == (
         f"“strong” does best under corruption, with an mPC of {100 * best['mpc']:.1f}. It keeps "
-        f"{100 * best['rpc']:.1f}% of its clean score. Its lead over “weak” is real."
+        f"{100 * best['rpc']:.1f}% of its clean score. Its lead over “weak” is real, for these "
+        "checkpoints."
     )
     lead = lead_of(study, "strong", "weak")
     assert report.rows("Are the differences real?") == [["strong over weak", *lead, "yes"]]
@@ -71,7 +72,7 @@ def test_a_winner_without_a_clean_run_is_itself_tested(tmp_path):
     expected = lead_of(small_study(tmp_path, THREE), "strong", "weak")
     report = Report(small_study(tmp_path, THREE, without=["strong/clean"]), tmp_path)
     assert report.answer.startswith("“strong” does best")
-    assert report.answer.endswith(" Its lead over “weak” is real.")
+    assert report.answer.endswith(" Its lead over “weak” is real, for these checkpoints.")
     assert "keeps" not in report.answer
     assert report.rows("Are the differences real?")[0] == ["strong over weak", *expected, "yes"]
     assert "strong has no clean run" in report.said("Kinds of error")

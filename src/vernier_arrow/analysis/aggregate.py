@@ -1,5 +1,6 @@
 """Means and baseline ratios over runs: vernier's `aggregate` contract."""
 
+import msgspec
 import polars as pl
 import pyarrow as pa
 
@@ -23,6 +24,9 @@ from vernier_arrow.core.slices import WHOLE, crossings, joint_value, parse_slice
 from vernier_arrow.core.text import as_list, cell_text, listed
 from vernier_arrow.readers.results.metric_columns import MetricColumns
 from vernier_arrow.readers.results.run_lists import join_manifest
+
+# What qualifies a mean or a ratio. These name runs by their keys, so no path gets into the output.
+_RECORDED = ("unlike-runs", "unlike-baseline", "missing-metric")
 
 
 def aggregate(
@@ -74,7 +78,18 @@ def aggregate(
     means = means.sort("axis", pl.col("value") == UNASSIGNED, "value")
     parts = {"metrics": {name: metric_column(name) for name in names}}
     images = None if part == WHOLE else "=".join(part)
-    return to_table("aggregate", means, parts, baseline=baseline, slice=images).to_batches()[0]
+    metadata = {"baseline": baseline, "slice": images, "warnings": _recorded(findings)}
+    return to_table("aggregate", means, parts, **metadata).to_batches()[0]
+
+
+def _recorded(findings: list[Finding]) -> str | None:
+    """As JSON, for whoever reads the aggregate later."""
+    kept = [
+        {"code": each.code, "cell": each.facts.get("group"), "message": each.problem}
+        for each in dict.fromkeys(findings)
+        if each.code in _RECORDED
+    ]
+    return msgspec.json.encode(kept).decode() if kept else None
 
 
 def _cells(table: RunTable, cross: Cross) -> pl.DataFrame:
@@ -104,7 +119,11 @@ def _baseline_findings(cells: pl.DataFrame, baseline: str) -> list[Finding]:
     beside = others.select("axis", "group").unique().join(bases, on="axis")
     both = pl.concat([others.join(bases, on="axis", how="semi"), beside], how="diagonal")
     return [
-        Finding("unlike-baseline", f"{cell} and its baseline differ in {listed(unlike.values())}.")
+        Finding(
+            "unlike-baseline",
+            f"{cell} and its baseline differ in {listed(unlike.values())}.",
+            facts={"group": cell},
+        )
         for cell, unlike in differences(both)
     ]
 

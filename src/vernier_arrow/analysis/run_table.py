@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from vernier_arrow.analysis.inputs import as_study, names_a_study
 from vernier_arrow.analysis.stored_findings import of_runs_in, of_study_tables
+from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding, once_per_code
 from vernier_arrow.core.metrics import ALIASES, Metric, is_ap_or_ar, usual_name
@@ -19,6 +20,7 @@ from vernier_arrow.core.settings import UNSAID, Settings
 from vernier_arrow.core.slices import WHOLE
 from vernier_arrow.core.text import listed, plain_name
 from vernier_arrow.readers.results.metric_columns import MetricColumns
+from vernier_arrow.readers.results.metric_names import is_plain_ap_or_ar
 from vernier_arrow.readers.results.run_lists import RunList, join_manifest, list_table
 from vernier_arrow.readers.results.run_results import Conditions
 from vernier_arrow.readers.tabular.sources import open_records
@@ -137,6 +139,7 @@ def of_results(
     rows = rows.with_columns(pl.col("n_images").cast(pl.UInt64, strict=False))
     described = _described(runs.names, runs.axes)
     if any(map(is_ap_or_ar, metrics)):
+        _refuse_impossible(values, rows, runs)
         # COCO's own metrics speak for the rest, among which `map_size` may be no AP at all.
         standard = [n for n in columns.names if usual_name(n) in ALIASES or Metric.parse(n)]
         bounded = [columns[name] for name in standard or filter(is_ap_or_ar, columns.names)]
@@ -160,6 +163,19 @@ def _described(names: Sequence[str], axes: Mapping[str, Sequence[str]]) -> pl.Da
 def _joined(runs: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     frame = runs.join(rows, on="run", how="left", maintain_order="left_right")
     return frame.with_columns(pl.col("axis", "value").fill_null(OVERALL))
+
+
+def _refuse_impossible(values: Mapping[str, Array], rows: pl.DataFrame, runs: RunList) -> None:
+    """No unit makes AP or AR infinite or negative. -1 is NaN by now."""
+    for name in filter(is_plain_ap_or_ar, values):
+        for row in np.flatnonzero(np.isinf(values[name]) | (values[name] < 0)).tolist():
+            run, axis, value = rows["run", "axis", "value"].row(row)
+            where = run if axis == OVERALL else f"{run} ({axis}={value})"
+            problem = f"{name} is {values[name][row]:g} in {where}, which no AP or AR can be."
+            fix = "Correct it. If it is undefined, leave it blank or write -1."
+            raise InputError(
+                Finding("impossible-value", problem, fix, {}, runs.results[run].source)
+            )
 
 
 def _is_percent(rows: pl.DataFrame, runs: RunList) -> bool:
@@ -207,7 +223,7 @@ def differences(runs: pl.DataFrame) -> Iterator[tuple[str, dict[str, str]]]:
 def check_alike(runs: pl.DataFrame, findings: list[Finding]) -> None:
     """Refuse to average a `group` of runs that measure different things; warn of lesser gaps."""
     for group, unlike in differences(runs):
-        what, facts = " and ".join(unlike.values()), {"settings": [*unlike]}
+        what, facts = " and ".join(unlike.values()), {"settings": [*unlike], "group": group}
         if unlike.keys() & _NEVER_MIXED:
             problem = f"{group} would average runs that differ in {what}."
             raise InputError(Finding("unlike-runs", problem, _APART, facts))

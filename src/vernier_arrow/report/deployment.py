@@ -54,6 +54,9 @@ def operating_points(ranking: Ranking, survey: Survey) -> Iterator[Block | Concl
         where = (
             "Under corruption" if severity == UNASSIGNED else f"From clean to severity {severity}"
         )
+        where += ", without the validation corruptions" * bool(
+            ranking.grid.pairs_of("validation_mpc")
+        )
         runs = ranking.grid.slots.filter(model=ranking.scores["model"][0])["run"].drop_nulls()
         scores = {f"{survey.deployed(run):.4g}" for run in runs if run in survey.runs["operating"]}
         topic = f"At score ≥ {scores.pop()}" if len(scores) == 1 else "At its threshold"

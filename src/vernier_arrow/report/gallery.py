@@ -100,6 +100,8 @@ def _scene(case: dict[str, Any], file: ImageFile, deployed: Deployed, pictures: 
         stand_in = " (drawn on the clean picture)" if run == case["run"] and not corrupted else ""
         views.append(View(f"{title}: {counts}{stand_in}", picture, outlines))
     heading = f"{file.path.name} under {run_label(*place)}"
+    if case["replica"]:  # one of several that the rest of the page averages
+        heading += f", in run {case['run']}"
     return Scene(heading, file.size, [pictures.clean(file), *filter(None, [corrupted])], views)
 
 

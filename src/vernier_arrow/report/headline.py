@@ -14,6 +14,13 @@ _MOST_REASONS = 2
 def headline(ranking: Ranking, leads: Sequence[Lead] | None = None) -> str:
     """`leads` is None if none was tested."""
     sentences = [*_unranked(ranking), *_winner(ranking, leads)]
+    if axis := ranking.seed_axis:
+        sentences.append(
+            "Each seed is ranked on its own, so this is about single checkpoints: "
+            f"to compare models, pass --over {axis}."
+        )
+    if not ranking.is_higher_better:
+        sentences.append(f"Whether higher {ranking.scale.title} is better is not known.")
     if ranking.left_out:
         runs = in_words(run_label(*pair) for pair in ranking.left_out)
         sentences.append(f"This leaves out {runs}, which not every model has.")
@@ -53,16 +60,24 @@ def _winner(ranking: Ranking, leads: Sequence[Lead] | None) -> Iterator[str]:
     else:
         yield f"{among}{first} has the highest mPC, {value}."
     if rpc is not None:
-        yield f"It keeps {percent(rpc)}% of its clean score."
+        verb = "It keeps" if ranking.is_higher_better else "That is"
+        yield f"{verb} {percent(rpc)}% of its clean score."
     if len(ranked) > 1:
-        yield _verdict(own, quoted(ranked["name"][1]))
+        yield _verdict(ranking, own, quoted(ranked["name"][1]))
 
 
-def _verdict(leads: Sequence[Lead], second: str) -> str:
+def _verdict(ranking: Ranking, leads: Sequence[Lead], second: str) -> str:
+    if not ranking.is_higher_better:
+        return f"Its difference from {second} was not tested."
     if not leads:
         return f"Its lead over {second} was not tested."
     if leads[0].low is None:
         return f"There are too few images to test its lead over {second}."
     if unclear := [quoted(lead.behind) for lead in leads if not lead.is_real]:
-        return f"Its lead over {in_words(unclear)} is within what chance gives on these images."
+        sources = (
+            f"on these images and {ranking.replicas}" if ranking.is_averaged else "on these images"
+        )
+        return f"Its lead over {in_words(unclear)} is within what chance gives {sources}."
+    if min(lead.n_seeds for lead in leads) == 1 and not ranking.seed_axis:
+        return f"Its lead over {second} is real, for these checkpoints."
     return f"Its lead over {second} is real."

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from vernier_arrow.analysis.frames import slice_frame
 from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.metrics import usual_name
 from vernier_arrow.core.schemas import RPC
 from vernier_arrow.core.text import listed
-from vernier_arrow.readers.results.metric_tables import metric_columns, slices_of
+from vernier_arrow.readers.results.metric_tables import slices_of
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.values import finite_numbers, numbers
 from vernier_arrow.report.charts.dots import Dots
@@ -20,13 +22,26 @@ from vernier_arrow.report.content import Content, Section
 from vernier_arrow.report.labels import slice_label
 from vernier_arrow.writers.display import Column, Display
 
-_UNRECORDED = "This file does not record whether it covers all images or one slice of them."
+_UNRECORDED = (
+    "This file does not record whether it covers all images or one slice of them, "
+    "nor whether its runs are alike."
+)
 
 
-def aggregate_content(cells: Records, stated: Mapping[str, object], metrics: list[str]) -> Content:
+class _Warning(msgspec.Struct):
+    code: str
+    cell: str | None
+    message: str
+
+
+def aggregate_content(
+    cells: Records, stated: Mapping[str, object], metrics: list[str], findings: list[Finding]
+) -> Content:
     """`cells` have an axis, a value, n_runs and metrics. CSV has nothing `stated` beside them."""
     labels = [cells.require(name, [name]) for name in ("axis", "value", "n_runs")]
-    names = [name for name in metric_columns(cells)[0] if not name.endswith(RPC)]
+    names = [
+        name for name in cells.columns if name and name not in labels and not name.endswith(RPC)
+    ]
     if not names or not cells.length:
         raise InputError(f"{cells.name} has no metrics to report.")
     metric = metrics[0] if metrics else next((n for n in names if usual_name(n) == "ap"), names[0])
@@ -42,11 +57,15 @@ def aggregate_content(cells: Records, stated: Mapping[str, object], metrics: lis
     images = slice_label(str(stated.get("slice") or "")).replace("=", " = ", 1)
     only = f"Only images with {images}." if images else ""
     ends = {"highest": frame["score"].arg_max(), "lowest": frame["score"].arg_min()}
+    warnings = _warnings(stated, cells.name)
+    findings += (Finding(own.code, own.message) for own in warnings)
+    unlike = {own.cell for own in warnings if own.code == "unlike-runs"}
     answer = [
-        f"{scale.title} is {word} for {slice_label(frame['axis'][n])} = {frame['label'][n]}: "
-        f"{scale.text(frame['score'][n])}."
+        f"{scale.title} is {word} for {slice_label(axis)} = {label}: {scale.text(score)}"
+        + (", but that is a mean of unlike runs." if f"{axis}={value}" in unlike else ".")
         for word, n in ends.items()
         if n is not None
+        for axis, value, label, score in [frame["axis", "value", "label", "score"].row(n)]
     ]
     facts = {"Metric": scale.title, "Baseline": stated.get("baseline"), "Image slice": images}
     return Content(
@@ -56,6 +75,16 @@ def aggregate_content(cells: Records, stated: Mapping[str, object], metrics: lis
         {name: str(value) for name, value in facts.items() if value},
         scope=[] if stated else [_UNRECORDED],
     )
+
+
+def _warnings(stated: Mapping[str, object], name: str) -> list[_Warning]:
+    """A document holds them as a list, and a table's metadata as JSON."""
+    given = stated.get("warnings", [])
+    try:
+        given = msgspec.json.decode(given) if isinstance(given, str) else given
+        return msgspec.convert(given, list[_Warning])
+    except msgspec.MsgspecError as error:
+        raise InputError(f"the warnings in {name} are damaged: {error}.") from None
 
 
 def _axis(cells: pl.DataFrame, scale: Scale, only: str) -> Section:

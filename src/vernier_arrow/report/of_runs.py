@@ -7,7 +7,7 @@ import polars as pl
 
 from vernier_arrow.analysis.means import Means
 from vernier_arrow.analysis.run_table import IS_OVERALL
-from vernier_arrow.core.corruptions import CLEAN, severity_order
+from vernier_arrow.core.corruptions import CLEAN, is_validation, severity_order
 from vernier_arrow.core.text import counted
 from vernier_arrow.report.charts.bars import Bars
 from vernier_arrow.report.charts.dots import Dots
@@ -30,11 +30,14 @@ def runs_content(rankings: Sequence[Ranking]) -> Content:
     corruptions, levels = (len({pair[side] for pair in grid.pairs_of("mpc")}) for side in (0, 1))
     extent = f"{counted(corruptions, 'corruption')} × {counted(levels, 'severity level')}"
     caveat = "" if grid.comparable else " This is not COCO-C's grid: do not compare with the paper."
+    if any(ranking.is_averaged for ranking in rankings):
+        caveat += f" Scores, those of single corruptions too, are means over {first.replicas}."
+    ratio = "the share that remains" if first.is_higher_better else "their ratio"
     sections = [
         Section(
             "Ranking",
-            f"P is {metric} on clean images, mPC its mean over {extent}, and rPC the share that "
-            f"remains: mPC / P.{caveat}",
+            f"P is {metric} on clean images, mPC its mean over {extent}, and rPC {ratio}: "
+            f"mPC / P.{caveat}",
             [block for ranking in rankings for block in _ranking(ranking)],
             is_open=True,
         ),
@@ -49,32 +52,48 @@ def runs_content(rankings: Sequence[Ranking]) -> Content:
         {"Metric": metric, "Runs": f"{grid.table.frame.n_unique('run'):,}", "Grid": extent},
         scope=[counted(len(first.palette.names), "model"), extent, metric],
         subject=first.subject,
-        conclusions=[*_worst_run(first, SEVERITY if levels > 1 else "Corruptions")],
+        conclusions=[*_extreme_runs(first, SEVERITY if levels > 1 else "Corruptions")],
         models=first.palette.names,
     )
 
 
-def _worst_run(ranking: Ranking, section: str) -> Iterator[Conclusion]:
-    _, corruption, severity, score = ranking.worst_runs.row(0)
-    if score is not None:
-        scale, clean = ranking.scale, ranking.scores["p"][0]
-        before = "" if clean is None else f", against {scale.text(clean)} on clean images"
-        text = f"{scale.title} is {scale.text(score)} under {run_label(corruption, severity)}"
-        yield Conclusion("Worst run", f"{text}{before}.", section)
+def _extremes(ranking: Ranking) -> dict[str, pl.DataFrame]:
+    """By their title. A mean is not called a run, nor the lowest the worst unless it is."""
+    noun = "mean" if ranking.is_averaged else "run"
+    ends = {"Worst": False} if ranking.is_higher_better else {"Highest": True, "Lowest": False}
+    return {f"{word} {noun}": ranking.extreme_runs(highest) for word, highest in ends.items()}
+
+
+def _place(corruption: str, severity: str) -> str:
+    return run_label(corruption, severity) + " (validation)" * is_validation(corruption)
+
+
+def _extreme_runs(ranking: Ranking, section: str) -> Iterator[Conclusion]:
+    scale, clean, count = ranking.scale, ranking.scores["p"][0], ranking.n_replicas[0]
+    before = "" if clean is None else f", against {scale.text(clean)} on clean images"
+    mean = f"Averaged over {count} {ranking.replicas}, " if count > 1 else ""
+    for title, runs in _extremes(ranking).items():
+        _, corruption, severity, score = runs.row(0)
+        if score is not None:
+            text = f"{scale.title} is {scale.text(score)} under {_place(corruption, severity)}"
+            yield Conclusion(title, f"{mean}{text}{before}.", section)
 
 
 def _ranking(ranking: Ranking) -> tuple[Table, Figure]:
     scores, scale = ranking.scores, ranking.scale
-    worst = [
-        MISSING if score is None else f"{scale.text(score)}, {run_label(corruption, severity)}"
-        for _, corruption, severity, score in ranking.worst_runs.rows()
-    ]
+    extremes = {
+        title: [
+            MISSING if score is None else f"{scale.text(score)}, {_place(corruption, severity)}"
+            for _, corruption, severity, score in runs.rows()
+        ]
+        for title, runs in _extremes(ranking).items()
+    }
     columns = [
         Column(ranking.titled("Model"), ranking.names, False),
         scale.column("mPC", scores["mpc"]),
         scale.column("P", scores["p"]),
         PERCENT.column("rPC", scores["rpc"]),
-        Column("Worst run", worst, False),
+        *(Column(title, cells, False) for title, cells in extremes.items()),
     ]
     points = [
         point
@@ -82,7 +101,7 @@ def _ranking(ranking: Ranking) -> tuple[Table, Figure]:
         for point in points_of(scores, series="name", label=pl.lit(P_AND_MPC[own]), value=own)
     ]
     figure = Bars(ranking.titled("Ranking"), "", points, scale, ranking.palette)
-    return Table(Display(columns), ranking.names, ranked=True), figure
+    return Table(Display(columns), ranking.names, ranked=ranking.is_higher_better), figure
 
 
 def _heatmap(ranking: Ranking) -> Figure:
@@ -92,7 +111,8 @@ def _heatmap(ranking: Ranking) -> Figure:
     points = [Point(name, group, corruption_label(own), mpc) for name, group, own, mpc in rows]
     has_validation = ranking.grid.pairs_of("validation_mpc")
     held_out = " Validation corruptions are not part of mPC." if has_validation else ""
-    caption = f"Averaged over severities. Darker is better.{held_out}"
+    darker = "better" if ranking.is_higher_better else "higher"
+    caption = f"Averaged over severities. Darker is {darker}.{held_out}"
     title = ranking.titled("Corruptions")
     return Heatmap(title, caption, clean + points, ranking.scale, ranking.palette)
 

@@ -91,7 +91,7 @@ def _robustness(study: Study, request: Request, findings: list[Finding]) -> Cont
     pictures = Pictures(study, request.image_dir) if request.image_dir else None
     table = of_study(study, request.metrics)
     grid = make_grid(table, table.metrics[0], request.over, findings)
-    rankings = make_rankings(grid, request.allow_incomplete, findings)
+    rankings = make_rankings(grid, request.over, request.allow_incomplete, findings)
     content = runs_content(rankings)
     ranking, corruptions, *details = content.sections
     tests = _test(content, study, rankings, request.sampling) if request.sampling else []
@@ -122,6 +122,8 @@ def _test(
     content.conclusions += conclusions
     units = f"{sampling.cluster or 'image'}s, seed {sampling.seed}"
     content.facts["Intervals"] = f"from {2 * sampling.n_splits:,} random halves of the {units}"
+    if any(ranking.is_averaged for ranking in rankings):
+        content.facts["Intervals"] += f", and from the spread between {rankings[0].replicas}"
     every = [lead for own in leads for lead in own]
     return [*([tested.differences(every, sampling.confidence)] if every else ()), hotspots]
 

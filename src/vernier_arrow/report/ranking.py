@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 import polars as pl
 
-from vernier_arrow.analysis.grid import PAIR, Grid
+from vernier_arrow.analysis.grid import IS_CLEAN, PAIR, Grid
 from vernier_arrow.analysis.means import Means
 from vernier_arrow.analysis.robustness import grid_findings
+from vernier_arrow.analysis.run_table import axis_column
+from vernier_arrow.core.corruptions import is_validation
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.text import plain_name
+from vernier_arrow.readers.results.metric_names import is_higher_better
 from vernier_arrow.report.charts.figure import Point, points_of
 from vernier_arrow.report.charts.style import Palette, Scale
-from vernier_arrow.report.labels import quoted
+from vernier_arrow.report.labels import in_words, quoted
 from vernier_arrow.stats.resampler import Resampler
 from vernier_arrow.stats.spread import difference
 
@@ -26,7 +29,7 @@ ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Ranking:
-    """Models that can be ranked against each other: those of one task, the best mPC first."""
+    """Models that can be ranked against each other: those of one task, the highest mPC first."""
 
     task: str
     grid: Grid
@@ -34,6 +37,7 @@ class Ranking:
     scale: Scale
     palette: Palette
     left_out: Sequence[tuple[str, str]] = ()  # of mPC, because some model lacks them
+    over: Sequence[str] = ()  # the axes that are averaged
 
     @property
     def names(self) -> list[str]:
@@ -42,7 +46,34 @@ class Ranking:
     @property
     def subject(self) -> str:
         """The first model, of which the page draws its conclusions."""
-        return self.titled(quoted(self.names[0]))
+        name, count = self.titled(quoted(self.names[0])), self.n_replicas[0]
+        return f"{name}, averaged over {count} {self.replicas}" if count > 1 else name
+
+    @property
+    def is_higher_better(self) -> bool:
+        return is_higher_better(self.grid.metric)
+
+    @property
+    def replicas(self) -> str:
+        """What is averaged, in the plural."""
+        return "seeds" if all(map(_is_seed, self.over)) else f"values of {in_words(self.over)}"
+
+    @cached_property
+    def n_replicas(self) -> list[int]:
+        """How many each model's corrupted runs are averaged over."""
+        runs = self.grid.runs.filter(~IS_CLEAN)
+        counts = dict(runs.group_by("model").agg(pl.col("replica").n_unique()).rows())
+        return [counts.get(model, 0) for model in self.scores["model"]]
+
+    @property
+    def is_averaged(self) -> bool:
+        return max(self.n_replicas) > 1
+
+    @property
+    def seed_axis(self) -> str | None:
+        """The axis, if any, whose seeds are ranked as if each were a model."""
+        seeds = filter(_is_seed, self.grid.axes)
+        return next((axis for axis in seeds if self.scores[axis_column(axis)].n_unique() > 1), None)
 
     def titled(self, title: str) -> str:
         return f"{title} ({self.task})" if self.task else title
@@ -54,12 +85,20 @@ class Ranking:
         return replace(self.grid, pairs=pairs)
 
     @cached_property
-    def worst_runs(self) -> pl.DataFrame:
-        """Each model's `corruption` and `severity` of lowest `score`; null if it lacks some."""
-        runs = Means(self.benchmark, PAIR).exact().sort("mpc", "row", nulls_last=False)
-        worst = runs.unique("model", keep="first").drop_nulls("mpc")
-        worst = worst.select("model", *PAIR, score="mpc")
-        return self.scores.select("model").join(worst, "model", "left", maintain_order="left")
+    def _runs(self) -> pl.DataFrame:
+        runs = Means(self.grid, PAIR).exact()
+        held_out = pl.Series([*map(is_validation, runs["corruption"])], dtype=pl.Boolean)
+        return runs.filter(pl.col("mpc").is_not_null() | ~held_out)
+
+    def extreme_runs(self, highest: bool) -> pl.DataFrame:
+        """Each model's `corruption` and `severity` of lowest or highest `score`.
+
+        Validation corruptions count too. It is null if the model lacks a run of mPC.
+        """
+        runs = self._runs.sort("mpc", "row", descending=[highest, False], nulls_last=False)
+        first = runs.unique("model", keep="first").drop_nulls("mpc")
+        first = first.select("model", *PAIR, score="mpc")
+        return self.scores.select("model").join(first, "model", "left", maintain_order="left")
 
     def panels(self, scores: pl.DataFrame, titles: dict[str, str] = P_AND_MPC) -> list[Point]:
         """P and mPC of each `label` of `scores`, in a panel each."""
@@ -73,7 +112,13 @@ class Ranking:
         ]
 
 
-def make_rankings(whole: Grid, allow_incomplete: bool, findings: list[Finding]) -> list[Ranking]:
+def _is_seed(axis: str) -> bool:
+    return plain_name(axis).endswith(("seed", "seeds"))
+
+
+def make_rankings(
+    whole: Grid, over: Sequence[str], allow_incomplete: bool, findings: list[Finding]
+) -> list[Ranking]:
     grid = whole.shared_with(whole, findings) if allow_incomplete else whole
     kept = set(grid.pairs_of("mpc"))
     left_out = [pair for pair in whole.pairs_of("mpc") if pair not in kept]
@@ -89,7 +134,7 @@ def make_rankings(whole: Grid, allow_incomplete: bool, findings: list[Finding]) 
     grids = (
         (own, replace(grid, models=own[grid.models.columns])) for own in scores.partition_by("task")
     )
-    return [Ranking(own["task"][0], its, own, scale, palette, left_out) for own, its in grids]
+    return [Ranking(own["task"][0], its, own, scale, palette, left_out, over) for own, its in grids]
 
 
 class Lead(NamedTuple):

@@ -49,18 +49,21 @@ def content_of(source: Any, request: Request, findings: list[Finding]) -> Conten
     name = name_of(source, "the source")
     opened = open_source(source, name, ("corruption", "axis", "ap"))
     if isinstance(opened, Mapping) and "aggregate_version" in opened:
-        return aggregate_content(_document_cells(opened, name), opened, metrics)
+        return aggregate_content(_document_cells(opened, name), opened, metrics, findings)
     if isinstance(opened, Records) or not any(mark in opened for mark in MARKS):
         records = as_records(opened, name)
         if records.find("mpc"):
             raise InputError(f"{name} is a summary. Pass the study or the runs that it came from.")
         if records.find("n_runs"):
-            return aggregate_content(records, metadata_of(pa.schema([], records.metadata)), metrics)
+            stated = metadata_of(pa.schema([], records.metadata))
+            return aggregate_content(records, stated, metrics, findings)
         if records.find("corruption"):
             table = read_run_table(records, None, metrics, True, findings)
             findings += of_study_tables(source)
             grid = make_grid(table, table.metrics[0], request.over, findings)
-            return runs_content(make_rankings(grid, request.allow_incomplete, findings))
+            return runs_content(
+                make_rankings(grid, request.over, request.allow_incomplete, findings)
+            )
     run, *others = read_results([source], True, findings)
     if others:
         raise InputError(f"{name} has several runs but no corruption column. `aggregate` it first.")

@@ -9,7 +9,7 @@ from vernier_arrow.report.charts.figure import Table
 from vernier_arrow.report.charts.style import PERCENT
 from vernier_arrow.report.content import Conclusion, Section
 from vernier_arrow.report.labels import cell_label, corruption_label, in_words
-from vernier_arrow.report.ranking import Lead, Ranking
+from vernier_arrow.report.ranking import ROUNDING, Lead, Ranking
 from vernier_arrow.stats.resampler import Resampler
 from vernier_arrow.writers.display import (
     MISSING,
@@ -53,7 +53,9 @@ def hotspots(rankings: Sequence[Ranking], resampler: Resampler) -> tuple[Section
     has_holes = any(len(ranking.grid.holes) for ranking in rankings)
     untested = " A model is not tested where it lacks a run." if has_holes else ""
     models = pl.concat(ranking.scores.select("model") for ranking in rankings)
-    flagged = models.join(cells.filter("flagged"), "model", maintain_order="left_right")
+    # Where a corruption helps, a cell can fall short of the rest and yet lose nothing.
+    losing = cells.filter("flagged", pl.col("retained") < 1 - ROUNDING)
+    flagged = models.join(losing, "model", maintain_order="left_right")
     if flagged.is_empty():
         text = f"No class or image slice loses clearly more than the rest.{untested}"
         return Section(_HOTSPOTS, text), []
@@ -62,7 +64,7 @@ def hotspots(rankings: Sequence[Ranking], resampler: Resampler) -> tuple[Section
         for corruption, axis, value in flagged["corruption", "axis", "value"].rows()
     ]
     flagged = flagged.with_columns(place=pl.Series(places))
-    rows = flagged.filter(pl.col("rank") <= _HOTSPOTS_PER_MODEL)
+    rows = flagged.filter(pl.int_range(pl.len()).over("model") < _HOTSPOTS_PER_MODEL)
     bounds = [f"{100 * low:.0f}–{100 * high:.0f}" for low, high in rows["low", "high"].rows()]
     columns = [
         Column("Model", [*rows["name"]], False),

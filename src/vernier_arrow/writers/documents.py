@@ -72,6 +72,7 @@ def _summary(row: dict[str, Any], settings: Settings) -> dict[str, Any]:
 
 def aggregate_document(table: pa.Table) -> dict[str, Any]:
     metrics, metadata = table.schema.names[3:], metadata_of(table)
+    warnings = metadata.get("warnings")
     return {
         "aggregate_version": "1",
         "baseline": metadata.get("baseline"),
@@ -81,6 +82,7 @@ def aggregate_document(table: pa.Table) -> dict[str, Any]:
             _pick(row, "axis", "value", "n_runs") | {"metrics": _pick(row, *metrics)}
             for row in table.to_pylist()
         ],
+        **({"warnings": msgspec.json.decode(warnings)} if warnings else {}),
     }
 
 

@@ -28,6 +28,8 @@ from vernier_arrow.readers.tabular.values import numbers, texts
 
 Run = TypeVar("Run")
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d*[1-9]\d*(e[+-]?\d+)?\s*%?|[\d.,]+\s*%", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|nan)", re.IGNORECASE)
+_ROW_NUMBERS = re.compile(r"|Unnamed: \d+|.*__index_.*")  # as pandas saves its index
 _NEVER_METRICS = ("axis", "value", "run", "label", "key", "severity", "seed", "model", "corruption")
 
 
@@ -57,7 +59,8 @@ def metric_columns(
 def _is_never_metric(records: Records, column: str) -> bool:
     if b"vernier.table" in records.metadata and is_text(records.array(column).type):
         return True  # an axis, however numeric its values look
-    return plain_name(column) in _NEVER_METRICS or is_size_or_id(column) or "__index_" in column
+    is_index = _ROW_NUMBERS.fullmatch(column) is not None
+    return plain_name(column) in _NEVER_METRICS or is_size_or_id(column) or is_index
 
 
 def slices_of(records: Records) -> list[Slice]:
@@ -77,9 +80,11 @@ def table_results(records: Records, line_names: Sequence[str] = ()) -> list[RunR
             f"{records.name} has a row per class, image or detection, so it is not a run's "
             "result. Pass the table of slices that `eval` writes."
         )
-    whole = {name: cells for name in others if (cells := _whole_numbers(records, name))}
-    integers = frozenset(name for name in whole if not re.search("[.,]", "".join(whole[name])))
-    if not (metrics or whole) or not records.length:
+    numeric = {name: cells for name in others if (cells := _number_cells(records, name))}
+    # A CSV file has no types: its 3 may be a float, and ours writes 3.0 so.
+    typed = {} if records.typed_by_hand else numeric
+    integers = frozenset(name for name in typed if not re.search("[.,]", "".join(typed[name])))
+    if not (metrics or numeric) or not records.length:
         raise InputError(f"{records.name} has no metrics. Give a float column for each.")
     if not line_names and _is_shifted(metadata, metrics):
         line_names = make_settings("keypoints").names
@@ -92,7 +97,7 @@ def table_results(records: Records, line_names: Sequence[str] = ()) -> list[RunR
             make_settings(stated.iou_type, stated.iou_thresholds, stated.max_dets).metrics
         )
         metrics = {current.get(name, name): values for name, values in metrics.items()}
-    metrics |= {name: numbers(records, name) for name in whole}
+    metrics |= {name: numbers(records, name) for name in numeric}
 
     named, conditions = records.find("run", "label", "key"), known_conditions((*metrics,), stated)
     labels = texts(records, named) if named else [metadata.get("label")] * records.length
@@ -114,13 +119,13 @@ def rows_by_run(
     return rows
 
 
-def _whole_numbers(records: Records, column: str) -> list[str]:
-    """The filled cells of a column that could be a metric, if all are whole numbers."""
+def _number_cells(records: Records, column: str) -> list[str]:
+    """The filled cells of a column that could be a metric, if all are numbers."""
     kind = records.array(column).type
     if _is_never_metric(records, column) or not (is_text(kind) or pa.types.is_integer(kind)):
         return []
     cells = [cell for cell in texts(records, column) if cell]
-    return cells if all(re.fullmatch(r"-?\d+([.,]0+)?", cell) for cell in cells) else []
+    return cells if all(map(_NUMBER.fullmatch, cells)) else []
 
 
 def _is_shifted(metadata: dict[str, str], metrics: dict[str, Array]) -> bool:

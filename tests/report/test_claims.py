@@ -1,0 +1,134 @@
+"""A conclusion says what it averages and includes, and assumes nothing of a metric."""
+
+import json
+import re
+
+import jsonschema
+import pyarrow as pa
+import pytest
+from support.helpers import (
+    ROOT,
+    detections,
+    evaluate,
+    quietly,
+    small_truth,
+    truth,
+    write_json,
+)
+from support.reports import Report, small_study
+
+import vernier_arrow as va
+from vernier_arrow.writers.formats import render
+
+
+def table(text):
+    names, *rows = (line.split(",") for line in text.split())
+    return [{**dict(zip(names, row, strict=True)), names[-1]: float(row[-1])} for row in rows]
+
+
+def seeded_study(folder, losses):
+    runs = []
+    for model, own in losses.items():
+        for seed, loss in enumerate(own):
+            for corruption, severity in (("clean", 0), ("fog", 1)):
+                path = folder / "runs" / model / str(seed) / corruption / f"{severity}.json"
+                runs.append(write_json(path, detections(len(runs), loss * severity)))
+    pattern = "{model}/{seed}/{corruption}/{severity}.json"
+    with quietly():
+        return va.sweep(small_truth(folder), folder / "runs", folder / "s", pattern=pattern, jobs=1)
+
+
+@pytest.mark.parametrize(("axis", "noun"), [("seed", "seeds"), ("fold", "values of fold")])
+def test_a_mean_is_not_called_a_run(axis, noun, tmp_path):
+    rows = table(
+        f"model,{axis},corruption,severity,ap "
+        "a,1,clean,0,.4 a,1,fog,1,.3 a,2,clean,0,.4 a,2,fog,1,.1"
+    )
+    report = Report(rows, tmp_path, over=axis)
+    assert f"About “a”, averaged over 2 {noun}" in report.top
+    assert f"Worst mean Averaged over 2 {noun}, AP is 20.0 under fog 1" in report.top
+    assert f"are means over {noun}" in report.said("Ranking")
+    assert "Worst run" not in report.text
+
+
+def test_seeds_are_named_as_rivals_or_as_a_source_of_chance(tmp_path):
+    study = seeded_study(tmp_path, {"a": [0.0, 0.7], "b": [0.5, 0.6]})
+    assert Report(study, tmp_path).answer.endswith(
+        "this is about single checkpoints: to compare models, pass --over seed."
+    )
+    averaged = Report(study, tmp_path, over="seed").answer
+    assert averaged.endswith("is within what chance gives on these images and seeds.")
+
+
+def test_a_real_lead_over_seeds_is_not_confined_to_checkpoints(tmp_path):
+    study = seeded_study(tmp_path, {"a": [0.0] * 3, "b": [0.9] * 3})
+    assert Report(study, tmp_path, over="seed").answer.endswith("Its lead over “b” is real.")
+
+
+def test_the_worst_run_may_be_of_a_validation_corruption(tmp_path):
+    rows = table(
+        "model,corruption,severity,ap a,clean,0,.4 a,fog,1,.3 a,spatter,1,.05 "
+        "b,clean,0,.5 b,fog,1,.2"
+    )
+    report = Report(rows, tmp_path)
+    assert "Worst run AP is 5.0 under spatter 1 (validation)" in report.top
+    worst = [row[-1] for row in report.rows("Ranking")]
+    assert worst == ["5.0, spatter 1 (validation)", "20.0, fog 1"]
+
+
+@pytest.mark.parametrize("metric", ["ece", "ap_drop"])
+def test_a_metric_of_unknown_direction_has_no_best_or_worst(metric, tmp_path):
+    rows = table(
+        f"model,corruption,severity,{metric} a,clean,0,.05 a,fog,1,.1 a,fog,2,.9 "
+        "b,clean,0,.05 b,fog,1,.06 b,fog,2,.1"
+    )
+    report = Report(rows, tmp_path, metric=metric)
+    assert re.search("Highest run .* is 90.0 under fog 2.* Lowest run .* is 10.0 under", report.top)
+    assert not re.search("best|worst|keeps|lead|remains|Darker is better", report.text, re.I)
+
+
+def test_a_slice_that_improves_is_no_weak_spot(tmp_path):
+    def fog_helps_mostly_in_odd_images(runs):
+        for n, path in enumerate(sorted(runs.rglob("*.json"))):
+            every = [row | {"score": row["score"] * (1 - n / 100)} for row in detections(0, 0)]
+            kept = [r for r in every if r["image_id"] % 2 == 0 or r["image_id"] < 4]
+            write_json(path, every if path.parent.name == "fog" else kept)
+
+    study = small_study(tmp_path, ["strong"], change=fog_helps_mostly_in_odd_images)
+    with quietly():
+        flagged = [row for row in va.hotspots(study, confidence=0.8).to_pylist() if row["flagged"]]
+    assert min(row["retained"] for row in flagged) >= 1
+    report = Report(study, tmp_path, confidence=0.8)
+    assert "Weak spots" not in report.top
+    assert "No class or image slice loses" in report.said("Hotspots")
+
+
+@pytest.mark.parametrize("form", ["json", "parquet", "arrow"])
+def test_an_aggregate_keeps_its_warnings(form, tmp_path):
+    runs = {
+        "a": evaluate(truth(), detections(0, 0.1)),
+        "b": evaluate(truth(), detections(1, 0.5)),
+        "c": evaluate(truth(), detections(2, 0.5), images=[1, 2, 3, 4]),
+    }
+    manifest = {"a": {"w": "clean"}, "b": {"w": "fog"}, "c": {"w": "fog"}}
+    with quietly():
+        content = render(pa.table(va.aggregate(runs, manifest, metric="ap")), form)
+    (path := tmp_path / f"cells.{form}").write_bytes(content)
+    report = Report(path, tmp_path)
+    assert "w=fog averages runs that differ in subset" in report.said("Warnings")
+    assert re.search(r"clean: [\d.]+\. .* fog: [\d.]+, but that is a mean of unlike", report.answer)
+    if form == "json":
+        schema = json.loads((ROOT / "schemas/aggregate.schema.json").read_text())
+        jsonschema.validate(json.loads(content), schema)
+
+
+def test_damaged_warnings_are_refused(tmp_path):
+    rows = [{"axis": "w", "value": "fog", "n_runs": 1, "metrics": {"ap": 0.5}}]
+    path = write_json(tmp_path / "a.json", {"aggregate_version": "1", "rows": rows, "warnings": 3})
+    with pytest.raises(va.InputError, match="damaged"):
+        Report(path, tmp_path)
+
+
+def test_whole_means_in_an_aggregates_csv_are_a_metric(tmp_path):
+    (path := tmp_path / "cells.csv").write_text("axis,value,n_runs,ap,fp\nw,fog,1,0.5,3\n")
+    assert "fp is highest for w = fog: 3.0" in Report(path, tmp_path, metric="fp").answer
