@@ -83,14 +83,10 @@ def test_the_mean_and_what_is_dropped_from_it():
     assert one_cell({"ap": -1})["ap"] is None
 
 
-@pytest.mark.parametrize(
-    ("name", "base"),
-    [*(("ap", base) for base in (0.0, None, -1, float("nan"))), ("pq", float("inf"))],
-)
-def test_rpc_is_null_for_a_useless_baseline(name, base):
-    runs = [document("clean", **{name: base}), document("fog", **{name: 0.4})]
-    found = cells(runs, baseline="clean")
-    assert found["fog"][f"{name}__rpc"] is found["clean"][f"{name}__rpc"] is None
+@pytest.mark.parametrize("base", [0.0, None, -1, float("inf"), float("nan")])
+def test_rpc_is_null_for_a_useless_baseline(base):
+    found = cells([document("clean", ap=base), document("fog", ap=0.4)], baseline="clean")
+    assert found["fog"]["ap__rpc"] is found["clean"]["ap__rpc"] is None
 
 
 def test_division_is_exact():

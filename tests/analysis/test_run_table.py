@@ -125,11 +125,12 @@ def test_an_impossible_value_is_refused(name, value, tmp_path):
     for call in (
         lambda: va.robustness(rows),
         lambda: va.write_report(rows, tmp_path / "r.html"),
-        lambda: va.aggregate(pa.Table.from_pylist(rows), GRID),
     ):
         with pytest.raises(va.InputError, match=f"is {value:g} in b,") as caught:
             call()
         assert caught.value.finding.code == "impossible-value"
+    (finding,) = findings_of(va.aggregate, pa.Table.from_pylist(rows), GRID)  # as its contract asks
+    assert finding.code == "impossible-value"
 
 
 def test_other_metrics_may_be_negative():

@@ -26,7 +26,7 @@ from vernier_arrow.readers.results.metric_columns import MetricColumns
 from vernier_arrow.readers.results.run_lists import join_manifest
 
 # What qualifies a mean or a ratio. These name runs by their keys, so no path gets into the output.
-_RECORDED = ("unlike-runs", "unlike-baseline", "missing-metric")
+_RECORDED = ("unlike-runs", "unlike-baseline", "missing-metric", "impossible-value")
 
 
 def aggregate(

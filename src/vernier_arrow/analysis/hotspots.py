@@ -113,7 +113,8 @@ def ranked_cells(grid: Grid, resampler: Resampler, min_objects: int = MIN_OBJECT
     return rows.with_columns(
         metric=pl.lit(grid.metric),
         rank=evidence.rank("ordinal", descending=True).over("model"),
-        flagged=stands_out(strength, freedom, n_ranked, sampling.confidence),
+        flagged=(pl.col("retained") < 1).fill_null(False)
+        & pl.Series(stands_out(strength, freedom, n_ranked, sampling.confidence)),
     )
 
 

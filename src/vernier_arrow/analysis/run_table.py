@@ -139,7 +139,10 @@ def of_results(
     rows = rows.with_columns(pl.col("n_images").cast(pl.UInt64, strict=False))
     described = _described(runs.names, runs.axes)
     if any(map(is_ap_or_ar, metrics)):
-        _refuse_impossible(values, rows, runs)
+        for impossible in _impossible(values, rows, runs):
+            if in_fractions:
+                raise InputError(impossible)
+            findings.append(impossible)  # the aggregate contract has a rule even for these
         # COCO's own metrics speak for the rest, among which `map_size` may be no AP at all.
         standard = [n for n in columns.names if usual_name(n) in ALIASES or Metric.parse(n)]
         bounded = [columns[name] for name in standard or filter(is_ap_or_ar, columns.names)]
@@ -165,17 +168,17 @@ def _joined(runs: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.col("axis", "value").fill_null(OVERALL))
 
 
-def _refuse_impossible(values: Mapping[str, Array], rows: pl.DataFrame, runs: RunList) -> None:
+def _impossible(
+    values: Mapping[str, Array], rows: pl.DataFrame, runs: RunList
+) -> Iterator[Finding]:
     """No unit makes AP or AR infinite or negative. -1 is NaN by now."""
     for name in filter(is_plain_ap_or_ar, values):
-        for row in np.flatnonzero(np.isinf(values[name]) | (values[name] < 0)).tolist():
+        for row in np.flatnonzero(np.isinf(values[name]) | (values[name] < 0))[:1].tolist():
             run, axis, value = rows["run", "axis", "value"].row(row)
             where = run if axis == OVERALL else f"{run} ({axis}={value})"
             problem = f"{name} is {values[name][row]:g} in {where}, which no AP or AR can be."
             fix = "Correct it. If it is undefined, leave it blank or write -1."
-            raise InputError(
-                Finding("impossible-value", problem, fix, {}, runs.results[run].source)
-            )
+            yield Finding("impossible-value", problem, fix, {}, runs.results[run].source)
 
 
 def _is_percent(rows: pl.DataFrame, runs: RunList) -> bool:
