@@ -12,6 +12,7 @@ from vernier_arrow.cli.options import FORMATS, READ, Options
 from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.text import listed
 from vernier_arrow.storage.atomic import write_files
+from vernier_arrow.storage.inputs import recorded_inputs
 from vernier_arrow.storage.paths import AnyPath, locate, resolved
 
 _EXTENSIONS = {
@@ -41,7 +42,11 @@ def refuse_inputs(paths: Iterable[AnyPath], more: Iterable[str | AnyPath] = ()) 
         if path.is_dir():
             raise UsageError(f"{path} is a folder.", "Name a file to write.")
         if File(path).is_among(read) or is_study_file(path) or _is_run_under(path, read):
-            raise UsageError(f"{path} is an input, and is not overwritten.", "Choose another path.")
+            raise _is_an_input(path)
+
+
+def _is_an_input(path: AnyPath) -> UsageError:
+    return UsageError(f"{path} is an input, and is not overwritten.", "Choose another path.")
 
 
 def _is_run_under(path: AnyPath, inputs: list[AnyPath]) -> bool:
@@ -64,12 +69,18 @@ class Output:
             raise UsageError("two outputs go to one place.", "Give each its own FORMAT=PATH.")
         self.paths = [target.path for target in self.targets if target.path]
         refuse_inputs(self.paths)
+        self._inputs = click.get_current_context().with_resource(recorded_inputs())
 
     def write(
         self, table: Any, special: Special | None = None, others: Callable[[str], Any] | None = None
     ) -> None:
         """`special` renders some formats of the main table; `others` gives a table by name."""
+        from vernier_arrow.storage.files import File
         from vernier_arrow.writers.formats import render
+
+        for path in self.paths:
+            if File(path).is_among(self._inputs):
+                raise _is_an_input(path)
 
         def content(target: Target) -> bytes:
             on_screen = target.path is None and sys.stdout.isatty()

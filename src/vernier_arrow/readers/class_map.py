@@ -17,10 +17,12 @@ from vernier_arrow.core.vocabulary import AMBIGUOUS, UNKNOWN, Vocabulary, distin
 from vernier_arrow.readers.formats.yolo_layout import YAML, describe, name_list
 from vernier_arrow.readers.tabular.sources import as_file, open_records
 from vernier_arrow.readers.tabular.values import texts
+from vernier_arrow.storage.inputs import reading_inputs
 
 POSITIONS = {"index": 0, "index1": 1}
 
 
+@reading_inputs()
 def read_class_map(source: Any) -> ClassMap | None:
     if source is None or isinstance(source, int):
         return source

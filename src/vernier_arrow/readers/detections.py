@@ -16,6 +16,7 @@ from vernier_arrow.geometry.box import box_area, look_like_fractions
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.readers.boxes import Scaling, in_pixels, read_boxes
 from vernier_arrow.readers.checks.box_layout import check_boxes_beside, check_same_units
+from vernier_arrow.readers.checks.class_files import check_class_files
 from vernier_arrow.readers.checks.readings import check_readings
 from vernier_arrow.readers.checks.repeats import repeated_rows
 from vernier_arrow.readers.checks.sample import Sample
@@ -32,6 +33,8 @@ def read_detections(
 ) -> Detections:
     """`stated` is what the user says. If it `is_trusted`, the data cannot contradict it."""
     rows, geometry = in_truth_terms(dataset, truth, stated), truth.geometry
+    if dataset.classes and "file" in dataset.classes:
+        findings += check_class_files(dataset.classes, truth, stated.class_map)
     if not len(rows):
         nobody = np.zeros(0, np.int32)
         none = Instances(rows, nobody, nobody, np.zeros((0, 4)), truth.sizes, truth.sigmas)

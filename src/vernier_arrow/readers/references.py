@@ -21,7 +21,9 @@ def in_truth_terms(dataset: Dataset, truth: Truth, reading: Reading) -> Rows:
             rows = rows.replacing(image_id=None, file_name=names)
         elif len(rows) and all(images["name"]):
             _check_some_fit(rows, images["name"], truth.images)
-    if classes and (names := _own_names(rows, "category_id", classes, truth.named_classes)):
+    if not classes or "file" in classes:
+        return rows
+    if names := _own_names(rows, "category_id", classes, truth.named_classes):
         rows = rows.replacing(category_id=names)
     return rows
 

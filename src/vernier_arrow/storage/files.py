@@ -16,6 +16,7 @@ import msgspec
 from vernier_arrow.core import limits
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.inputs import PathLike
+from vernier_arrow.storage.inputs import note_input
 from vernier_arrow.storage.paths import AnyPath, RemotePath, locate, resolved, unreadable
 
 KINDS = {
@@ -49,6 +50,9 @@ class File:
 
     path: AnyPath
     may_be_empty: bool = False
+
+    def __post_init__(self) -> None:
+        note_input(self.path)
 
     @classmethod
     def at(cls, path: "PathLike | RemotePath | File") -> "File":
@@ -102,10 +106,8 @@ class File:
         except OSError as error:
             raise unreadable(self, error) from None
         if (not data or data.isspace()) and not self.may_be_empty:
-            raise InputError(
-                f"{self} is empty, so it may not have been written completely.",
-                "For a run without detections, write [] to a .json file.",
-            )
+            problem = f"{self} is empty, so it may not have been written completely."
+            raise InputError(problem, "Write or copy it again.", "empty-file")
         return data
 
     @property

@@ -215,3 +215,17 @@ def valid_set(seed):
 def test_no_valid_set_is_refused():
     values = [stats(*valid_set(seed))[0] for seed in range(600)]
     assert min(values) == 0 and max(values) > 0.75
+
+
+def test_no_valid_set_is_refused_in_yolos_numbers():
+    values = []
+    for gt, found in map(valid_set, range(600)):
+        image, score, category = found[:, [0, 5, 6]].T
+        size = gt["images"][0]["width"], gt["images"][0]["height"]
+        corners = found[:, 1:3], found[:, 1:3] + found[:, 3:5]
+        low, high = ((corner / size).clip(0, 1) for corner in corners)  # as YOLO clips them
+        numbers = np.hstack([(low + high) / 2, high - low])
+        box = dict(zip(("cx", "cy", "w", "h"), numbers.T, strict=True))
+        table = pa.table({"image_id": image, "category_id": category, "score": score, **box})
+        values.append(stats(gt, table, box_units="fractions")[0])
+    assert min(values) == 0 and max(values) > 0.75

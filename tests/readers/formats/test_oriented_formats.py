@@ -272,3 +272,16 @@ def test_a_bad_model_passes_the_checks(seed):
 def test_no_detections(tmp_path):
     (tmp_path / "Task1_ship.txt").touch()
     assert stats(TRUTH, [])["ap"] == stats(TRUTH, tmp_path)["ap"] == 0
+
+
+def test_task1_needs_one_file_for_each_class(tmp_path):
+    path = min(write_task1(tmp_path / "dt", FOUND).iterdir())
+    copy = path.with_name(path.name.replace("class", "CLASS"))
+    copy.write_bytes(path.read_bytes())
+    with pytest.raises(va.InputError, match="both of the class"):
+        stats(TRUTH, path.parent)
+    copy.unlink()
+    path.unlink()
+    with quietly():
+        findings = va.Evaluator(TRUTH, iou_type="obb").evaluate(path.parent).findings
+    assert "missing-class-files" in {finding.code for finding in findings}

@@ -122,3 +122,53 @@ def test_as_other_programs_save_them(encode, tmp_path, right):
         path.write_text("\ufeff\n" + path.read_text().replace(" ", "\t"), newline="\r\n")
     (found / "comp4_det_test_boat.txt").touch()
     assert stats(gt, found) == pytest.approx(right, abs=1e-12)
+
+
+@pytest.mark.parametrize("second", ["comp4_ab12-cd_det_test_class", "comp4_det_val_class", "Class"])
+def test_two_files_of_one_class_are_refused(second, tmp_path):
+    found = write_voc_results(tmp_path / "dt", detections())
+    first = min(found.iterdir())
+    copy = found / first.name.replace("comp4_det_test_class", second)
+    copy.write_bytes(first.read_bytes())
+    with pytest.raises(va.InputError, match="both of the class") as refusal:
+        stats(truth(), found)
+    assert first.name in str(refusal.value) and copy.name in str(refusal.value)
+
+
+def test_a_class_without_a_file_is_named(tmp_path):
+    def warnings(**options):
+        with quietly():
+            findings = va.Evaluator(truth(), **options).evaluate(found).findings
+        return [own.problem for own in findings if own.code == "missing-class-files"]
+
+    found, lost = write_voc_results(tmp_path / "dt", detections()), OBJECTS[0]["category_id"]
+    (path := found / f"comp4_det_test_class_{lost}.txt").unlink()
+    assert warnings()[0].endswith(f": class {lost}.")
+    assert not warnings(categories={own["category_id"] for own in OBJECTS} - {lost})
+    path.touch()
+    assert not warnings()
+
+
+def test_wrapped_objects(tmp_path, right):
+    gt, found = write_voc(tmp_path / "voc"), write_voc_results(tmp_path / "dt", detections())
+    for path in gt.iterdir():
+        path.write_text(
+            re.sub("<object>.*</object>", r"<objects>\g<0></objects>", path.read_text())
+        )
+    assert stats(gt, found) == pytest.approx(right, abs=1e-12)
+    path = gt / "street_001.xml"
+    path.write_text(path.read_text().replace("objects>", "deleted>"))
+    with pytest.raises(va.InputError, match="outside its objects"):
+        stats(gt, found)
+
+
+def test_a_truth_without_objects_says_so(tmp_path):
+    with pytest.warns(va.InputWarning, match="the truth has no objects"):
+        va.Evaluator(write_voc(tmp_path / "voc", []))
+
+
+def test_no_xml_file_is_overwritten(cli, tmp_path):
+    path = write_voc(tmp_path / "voc") / "street_002.xml"
+    before, found = path.read_bytes(), write_voc_results(tmp_path / "dt", detections())
+    done = cli("eval", "--gt=voc", "--dt", found, f"--emit=text={path}")
+    assert (done.status, path.read_bytes()) == (2, before)

@@ -225,3 +225,61 @@ def test_as_other_programs_save_them(change, tmp_path, expected):
     (gt / "labels/val/street_041.txt").touch()
     (gt / "labels/val.cache").write_bytes(b"\x93NUMPY")
     assert stats(gt, found) == expected
+
+
+@pytest.mark.parametrize("has_images", [True, False])
+def test_a_score_in_second_place_is_refused(has_images, tmp_path):
+    gt = write_set(tmp_path / "set") if has_images else write_lines(tmp_path / "labels", OBJECTS)
+    found = write_lines(
+        tmp_path / "dt", FOUND, lambda r: np.append(r["score"], box(r)), lambda _: []
+    )
+    with pytest.raises(va.InputError, match=r"score second.*Write the score last"):
+        stats(gt, found)
+    assert stats(gt, found, accept="contradicted")[0] < 0.1
+
+
+@pytest.mark.parametrize("shape", [box, outline])
+def test_a_repeated_label_counts_once(shape, tmp_path):
+    root = write_set(tmp_path / "set", shape=shape)
+    found = write_lines(tmp_path / "dt", FOUND)
+    before = stats(root, found)
+    write_lines(root / "labels/val", OBJECTS[:3], shape)
+    with pytest.warns(va.InputWarning, match="3 duplicate labels, first in street_001.txt line"):
+        va.Evaluator(root)
+    assert stats(root, found) == before
+
+
+@pytest.mark.parametrize("unset", ["", "~", "null", "NULL"])
+def test_a_key_without_a_value_is_not_set(unset, tmp_path, expected):
+    path = write_set(tmp_path / "set") / "data.yaml"
+    path.write_text(f"path: {unset}\nval: {unset}\ntest: images/val\nnames: {unset}\n")
+    assert stats(path, write_lines(tmp_path / "dt", FOUND)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["data.yaml", "val.txt", "a.xml", "a.json"])
+def test_only_an_empty_run_is_told_to_write_a_list(name, tmp_path):
+    (path := tmp_path / name).touch()
+    with pytest.raises(va.InputError, match=r"is empty.*copy it again"):
+        va.Evaluator(path)
+    with pytest.raises(va.InputError, match=r"is empty.*write \[\]"):
+        stats(truth(), path)
+
+
+@pytest.mark.parametrize(
+    ("gt", "target"),
+    [
+        ("data.yaml", "labels/val/street_002.txt"),
+        ("data.yaml", "images/val/street_002.png"),
+        ("labels/val", "data.yaml"),
+        ("darknet/obj.data", "darknet/train.txt"),
+    ],
+)
+def test_no_file_of_a_data_set_is_overwritten(gt, target, cli, tmp_path):
+    write_lines(write_set(tmp_path) / "dt", FOUND)
+    (tmp_path / "darknet").mkdir()
+    (tmp_path / "darknet/obj.data").write_text("names =\ntrain = train.txt\n")
+    (tmp_path / "darknet/train.txt").write_text("\n".join(map(str, tmp_path.glob("images/*/*"))))
+    before, command = (tmp_path / target).read_bytes(), ("eval", "--gt", gt, "--dt=dt", "--emit")
+    assert "is an input" in cli(*command, f"text={target}").err
+    assert (tmp_path / target).read_bytes() == before
+    assert [cli(*command, "json=out.json").status for _ in range(2)] == [0, 0]

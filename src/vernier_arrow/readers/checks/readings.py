@@ -39,7 +39,9 @@ def finds_far_more(other: Other, is_stated: bool) -> bool:
 
 def check_readings(sample: Sample, is_trusted: bool) -> None:
     def is_stated(other: Other) -> bool:
-        return any(getattr(sample.stated, option) is not None for option in other.options)
+        # What no option selects contradicts the format itself.
+        stated = (getattr(sample.stated, option) is not None for option in other.options)
+        return not other.options or any(stated)
 
     for readings in OTHER_READINGS:
         if better := [own for own in readings(sample) if finds_far_more(own, is_stated(own))]:
@@ -61,6 +63,9 @@ def _refusal(sample: Sample, other: Other, is_stated: bool) -> InputError:
     problem, fix = other.meaning, "Pass " + " and ".join(starmap(spelled, other.options.items()))
     if (n_found := np.count_nonzero(other.found)) > (n_given := np.count_nonzero(other.given)):
         problem += f": read so, a sample finds {n_found} objects, against {n_given} as given"
+    if not other.options:
+        fix = f"{other.fix}, or pass {{--accept:contradicted}} if they are right as they are."
+        return InputError(f"{sample.source.name}: {problem}.", fix, "contradicted")
     option, value = next(iter(other.options.items()))
     if is_stated:
         stated = {k: v for k in other.options if (v := getattr(sample.stated, k)) is not None}
@@ -80,16 +85,21 @@ def _sizes(sample: Sample) -> Array:
     return sample.truth.sizes.take(np.maximum(sample.detections.image[sample.rows], 0), axis=0)
 
 
-def _boxes(sample: Sample, **options: Any) -> Array:
+def _boxes(sample: Sample, written: Array | None = None, **options: Any) -> Array:
     reading = replace(sample.reading, **options)
     box_format = sample.source.box_format or reading.box_format or "xywh"
-    boxes = as_xywh(written_boxes(sample.source).take(sample.rows, axis=0), box_format)
+    if written is None:
+        written = written_boxes(sample.source).take(sample.rows, axis=0)
+    boxes = as_xywh(written, box_format)
     is_scaled = (reading.box_units or reading.resized) and not sample.truth.in_fractions
     return Scaling.of(reading, _sizes(sample)).boxes(boxes) if is_scaled else boxes
 
 
-def _moved(sample: Sample, meaning: str, lead: float, **options: Any) -> Other:
-    found, possible = sample.found_with(np.nan_to_num(_boxes(sample, **options))), sample.n_possible
+def _moved(
+    sample: Sample, meaning: str, lead: float, written: Array | None = None, **options: Any
+) -> Other:
+    boxes, possible = _boxes(sample, written, **options), sample.n_possible
+    found = sample.found_with(np.nan_to_num(boxes))
     return Other(options, meaning, found, sample.given, max(lead, 0.05 * possible), 0.1 * possible)
 
 
@@ -108,6 +118,15 @@ def _units(sample: Sample) -> Iterator[Other]:
         meaning = "the boxes look like fractions of the image (normalised), not pixels"
         is_evident = truth.annotations.shapes["bbox"].max() > SURELY_PIXELS
         yield replace(_moved(sample, meaning, 2, box_units="fractions"), is_evident=is_evident)
+
+
+def _score_second(sample: Sample) -> Iterator[Other]:
+    source, rows = sample.source, sample.rows
+    if sample.boxes is None or source.box_format != "cxcywh" or _is_settled(sample):
+        return
+    written = np.column_stack([written_boxes(source)[rows, 1:], sample.detections.score[rows]])
+    meaning = "the lines look like `class conf cx cy w h`, with the score second"
+    yield replace(_moved(sample, meaning, 2, written), fix="Write the score last")
 
 
 def _layouts(sample: Sample) -> Iterator[Other]:
@@ -135,7 +154,7 @@ def _layouts(sample: Sample) -> Iterator[Other]:
             meaning = "the boxes look like coordinates in a resized image, whose size is estimated"
             options = {"box_format": box_format} if is_new else {}
             for resized in likely_resizings(sample, boxes, _sizes(sample)):
-                other = _moved(sample, meaning, _LEADS["resized"], resized=resized, **options)
+                other = _moved(sample, meaning, _LEADS["resized"], None, resized=resized, **options)
                 # Closer hits alone may be a fit to the model's own bias.
                 yield replace(other, floor=max(other.floor, 1.5 * np.count_nonzero(sample.given)))
     if sample.reading.resized not in (None, "none"):
@@ -156,4 +175,4 @@ def _image_keys(sample: Sample) -> Iterator[Other]:
 
 
 # In the order in which they are tried: classes are judged by boxes that lie on their objects.
-OTHER_READINGS = (_units, _layouts, _image_keys, other_numberings)
+OTHER_READINGS = (_score_second, _units, _layouts, _image_keys, other_numberings)

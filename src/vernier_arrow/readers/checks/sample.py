@@ -28,6 +28,7 @@ class Other:
     lead: float  # what it must gain, beyond making up for what it loses
     floor: float  # the objects that it must find: chance alone lands a few boxes on some
     is_evident: bool = False  # from the numbers alone, so against a default it need find nothing
+    fix: str = ""  # if no option selects it
 
 
 @dataclass(frozen=True)

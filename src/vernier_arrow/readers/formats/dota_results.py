@@ -6,7 +6,13 @@ from collections.abc import Sequence
 from vernier_arrow.core.canonical import Dataset
 from vernier_arrow.geometry.box import SURELY_PIXELS
 from vernier_arrow.readers.formats.columns import Request, object_rows
-from vernier_arrow.readers.formats.lines import Lines, as_floats, first_line, label_files
+from vernier_arrow.readers.formats.lines import (
+    Lines,
+    as_floats,
+    class_files,
+    first_line,
+    label_files,
+)
 
 PREFIX = re.compile(r"^task1_(?=.)", re.IGNORECASE)
 _VALUES = 10
@@ -28,13 +34,15 @@ def read_dota_results(request: Request) -> Dataset | None:
             f"{lines.counts[row]} values."
         ),
     )
+    names = [PREFIX.sub("", path.stem) for path in paths]
     columns = {
         "file_name": lines.column(0),
         "score": lines.column(1),
         "poly": lines.lists(2),
-        "category": lines.by_file([PREFIX.sub("", path.stem) for path in paths]),
+        "category": lines.by_file(names),
     }
-    return Dataset(object_rows(lines.records.with_columns(columns), request))
+    rows = object_rows(lines.records.with_columns(columns), request)
+    return Dataset(rows, classes=class_files(paths, names, request.name))
 
 
 def is_result_file(stem: str, first_line: Sequence[str]) -> bool:

@@ -4,6 +4,7 @@ import warnings
 
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.vocabulary import IMAGE_EXTENSIONS
+from vernier_arrow.storage.inputs import note_input
 from vernier_arrow.storage.paths import AnyPath, open_seekable
 
 _ORIENTATION, _TURNED = 0x0112, (5, 6, 7, 8)  # in EXIF
@@ -17,6 +18,7 @@ def image_size(path: AnyPath) -> tuple[int, int]:
     """From the header, as the image is shown: labels are drawn on a photo that has been turned."""
     from PIL import Image, UnidentifiedImageError
 
+    note_input(path)
     try:
         # Pillow warns of large images and odd metadata, but no pixel is decoded.
         with warnings.catch_warnings(action="ignore"), open_seekable(path) as source:

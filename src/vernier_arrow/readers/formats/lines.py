@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges
 from vernier_arrow.core.arrow import flatten, from_numpy, to_numpy
+from vernier_arrow.core.canonical import Rows
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File
 from vernier_arrow.storage.paths import AnyPath, children
@@ -18,6 +19,13 @@ NAME_LISTS = ("classes.txt", "labels.txt")
 def label_files(folder: AnyPath) -> list[AnyPath]:
     files = (path for path in children(folder) if path.suffix.lower() == ".txt")
     return [p for p in files if p.name not in NAME_LISTS and not p.name.startswith(".")]
+
+
+def class_files(paths: Sequence[AnyPath], classes: Sequence[str], name: str) -> Rows:
+    """The classes of a run that has a file for each, though it may be empty."""
+    columns = {"id": classes, "name": [None] * len(paths), "file": [path.name for path in paths]}
+    table = pa.record_batch({key: pa.array(own, pa.string()) for key, own in columns.items()})
+    return Rows(name, table, lambda row: paths[row].name)
 
 
 def _lines(path: AnyPath | None) -> list[str]:

@@ -24,7 +24,7 @@ def read_voc(request: Request) -> Dataset | None:
     for number, path in enumerate(paths):
         root = _parsed(File(path))
         images.append(_image(root, path))
-        for place, element in enumerate(root.findall("object"), 1):
+        for place, element in enumerate(_objects_in(root, path), 1):
             objects.append(_object(element, f"{path}, object {place}"))
             places.append((number, place))
 
@@ -61,6 +61,14 @@ def _parsed(file: File) -> Any:
     if root.tag != "annotation":
         raise unknown_format(file, f"it is XML with the root {brief(root.tag)}")
     return root
+
+
+def _objects_in(root: Any, path: AnyPath) -> list[Any]:
+    objects: list[Any] = root.findall("object") + root.findall("objects/object")
+    if len(root.findall(".//bndbox")) > sum(len(own.findall(".//bndbox")) for own in objects):
+        fix = "Put each in an <object>, directly under <annotation> or <objects>."
+        raise InputError(f"{path} has a <bndbox> outside its objects.", fix)
+    return objects
 
 
 def _text(element: Any, path: str) -> str | None:

@@ -6,7 +6,13 @@ from collections.abc import Sequence
 from vernier_arrow.core.canonical import Dataset
 from vernier_arrow.geometry.box import FRACTION_LIMIT
 from vernier_arrow.readers.formats.columns import Request, object_rows
-from vernier_arrow.readers.formats.lines import Lines, as_floats, first_line, label_files
+from vernier_arrow.readers.formats.lines import (
+    Lines,
+    as_floats,
+    class_files,
+    first_line,
+    label_files,
+)
 
 _COLUMNS = ("file_name", "score", "xmin", "ymin", "xmax", "ymax")
 _PREFIX = re.compile(r"^(?:comp\d[\w-]*?_)?det_[^_]+_(?=.)")  # comp4_det_test_
@@ -26,7 +32,8 @@ def read_voc_results(request: Request) -> Dataset | None:
     names = [_PREFIX.sub("", path.stem) for path in paths]
     columns = {name: lines.column(place) for place, name in enumerate(_COLUMNS)}
     columns["category"] = lines.by_file(names)
-    return Dataset(object_rows(lines.records.with_columns(columns), request))
+    rows = object_rows(lines.records.with_columns(columns), request)
+    return Dataset(rows, classes=class_files(paths, names, request.name))
 
 
 def is_class_file(stem: str, first_line: Sequence[str]) -> bool:

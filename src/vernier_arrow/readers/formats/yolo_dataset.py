@@ -1,10 +1,13 @@
 """A YOLO data set as the truth: a data.yaml, darknet's .data or list of images, or a folder."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core import limits
+from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.canonical import Dataset, Rows
 from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.errors import InputError
@@ -18,6 +21,7 @@ from vernier_arrow.readers.formats.per_image import one_row_each
 from vernier_arrow.readers.formats.yolo_layout import Description, Entry
 from vernier_arrow.readers.formats.yolo_lines import yolo_records
 from vernier_arrow.readers.tabular.records import Records
+from vernier_arrow.readers.tabular.values import number_lists
 from vernier_arrow.storage.files import File, too_deep
 from vernier_arrow.storage.paths import AnyPath, resolved
 
@@ -34,10 +38,15 @@ def read_yolo_dataset(request: Request) -> Dataset | None:
         )
     images = _images(entries, request.name)
     lines = Lines.read([entry.labels for entry in entries], request.name)
-    image = images.table["id"].take(lines.file)
-    rows = object_rows(
-        yolo_records(lines, request, description.point_size), request, image_id=image
-    )
+    records, is_copy = yolo_records(lines, request, description.point_size), _copies(lines)
+    if is_copy.any():
+        problem = (
+            f"as ultralytics does, left out {counted(int(is_copy.sum()), 'duplicate label')}, "
+            f"first in {records.locate(int(is_copy.argmax()))}."
+        )
+        findings += (Finding("duplicate-labels", problem, source=request.name),)
+        records = records.take(np.flatnonzero(~is_copy))
+    rows = object_rows(records, request, image_id=images.table["id"].take(lines.file[~is_copy]))
     if rows["category_id"].dtype == object:
         raise rows.error(0, "YOLO's classes are numbers.", "Write each class's position from 0.")
     has_sizes = entries[0].image is not None
@@ -47,6 +56,15 @@ def read_yolo_dataset(request: Request) -> Dataset | None:
     return Dataset(
         rows.replacing(area=None), images, _classes(description, rows), defaults, findings
     )
+
+
+def _copies(lines: Lines) -> Array:
+    """Whether each line has the class and the numbers of an earlier one in its file."""
+    values, offsets = number_lists(lines.records, "a value", lines.lists(1))
+    shapes = (values[start:stop].tobytes() for start, stop in pairwise(offsets.tolist()))
+    keys = zip(lines.file.tolist(), lines.column(0).to_pylist(), shapes, strict=True)
+    first: dict[object, int] = {}
+    return np.array([first.setdefault(key, row) != row for row, key in enumerate(keys)], bool)
 
 
 def _contents(file: File) -> tuple[Description, list[Entry]] | None:

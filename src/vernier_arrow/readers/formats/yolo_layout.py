@@ -15,6 +15,7 @@ from vernier_arrow.storage.paths import AnyPath, children, resolved
 
 YAML = (".yaml", ".yml")
 _SPLITS = ("val", "valid", "validation", "test", "train")
+_UNSET: tuple[object, ...] = ("", "~", "null", "Null", "NULL", [])
 _LEVELS_UP = 3  # from labels/val or valid/labels to the data set's own folder
 
 
@@ -46,9 +47,10 @@ def describe(path: AnyPath, needs_split: bool) -> Description:
     if path.suffix.lower() in YAML:
         settings = _yaml(file)
     else:
-        settings = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(.*?)\s*$", file.text))
+        settings = dict(re.findall(r"(?m)^\s*(\w+)\s*=[ \t]*(.*?)\s*$", file.text))
     if not isinstance(settings, dict) or not settings.keys() & {"names", *_SPLITS}:
         raise unknown_format(file, "it names neither classes nor a split")
+    settings = {key: value for key, value in settings.items() if value not in _UNSET}
     names = settings.get("names", [])
     if isinstance(names, str):
         names = name_list(_found(folder, names, file))
@@ -56,7 +58,7 @@ def describe(path: AnyPath, needs_split: bool) -> Description:
     point_size = {"2": 2, "3": 3}.get(_texts(shape, file, "kpt_shape")[-1]) if shape else None
     parts = []
     if needs_split:
-        splits = [split for split in _SPLITS if settings.get(split) not in (None, "", "null", [])]
+        splits = [split for split in _SPLITS if split in settings]
         if not splits or splits == ["test", "train"]:
             raise InputError(f"{file} has no val split.", "Pass the folder of the split's labels.")
         root = _joined(folder, _texts(settings.get("path", ""), file, "path")[0])
