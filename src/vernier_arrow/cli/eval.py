@@ -38,7 +38,6 @@ _TABLES = ("slices", "per_class", "per_image", "per_detection", "curves", "inter
 def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: Any) -> None:
     """AP and AR of one run, overall and by image slice."""
     from vernier_arrow.evaluation.loading import load_together
-    from vernier_arrow.writers.text import summary_text
 
     output = Output(options)
     main = table or ("intervals" if intervals else "slices")
@@ -69,6 +68,8 @@ def evaluate(gt: str, dt: str, table: str | None, intervals: bool, **options: An
         return getattr(result, name)
 
     def summary(width: int | None) -> bytes:
+        from vernier_arrow.writers.text import summary_text
+
         return summary_text(result.slices, result.settings, width).encode()
 
     output.write(named(main), {"text": summary} if main == "slices" else None, named)
