@@ -3,6 +3,7 @@
 Verbs import the numeric libraries only when they run, so that `--help` answers at once.
 """
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -80,7 +81,9 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     if sys.argv[1:2] != ["run"]:  # there the process is the user's model's too
         start_lean()
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or the interpreter would search every object for cycles on its way out
+    sys.exit(status)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -18,7 +18,8 @@ GT, ROWS = with_annotations(with_masks(truth()["annotations"])), with_masks(dete
 @pytest.fixture(autouse=True)
 def short_is_long(monkeypatch):
     monkeypatch.setattr(coco_results, "_WORTH_THREADS", 0)
-    monkeypatch.setattr(json_lists, "_THREAD_PIECE_BYTES", 5000)
+    monkeypatch.setattr(json_lists, "_THREAD_PIECE_BYTES", 2000)
+    monkeypatch.setattr(json_lists, "_PIECES_PER_TASK", 4)
 
 
 def outcome(gt, found, iou_type="segm", threads=2):

@@ -17,7 +17,7 @@ from vernier_arrow.geometry.pixels.rle import (
     decode_text,
     encode_text,
 )
-from vernier_arrow.geometry.pixels.runs import RUNS_PER_BLOCK, Masks
+from vernier_arrow.geometry.pixels.runs import RUNS_PER_BLOCK, Masks, bytes_of
 from vernier_arrow.kernel.threads import in_parallel
 
 T = TypeVar("T")
@@ -38,13 +38,13 @@ class EncodedMasks:
         return EncodedMasks(text, sizes, self.source, self.row.take(rows))
 
     def n_characters(self, rows: Array) -> Array:
-        offsets = _characters(self.text)[1]
+        offsets = bytes_of(self.text)[1]
         lengths: Array = offsets.take(rows + 1) - offsets.take(rows)
         return lengths
 
     def run_lengths(self) -> RunLengths:
         """Of few enough masks to be decoded at once."""
-        characters, offsets = _characters(self.text)
+        characters, offsets = bytes_of(self.text)
         own = characters[offsets[0] : offsets[-1]]
         with self._naming_the_detection():
             return decode_text(own, offsets - offsets[0], _pixels(self.sizes))
@@ -87,7 +87,7 @@ def masks_from_text(text: pa.LargeBinaryArray, sizes: Array) -> Masks:
 
 def _read(text: pa.LargeBinaryArray, sizes: Array, keep: Callable[[RunLengths], T]) -> list[T]:
     """What to `keep` of each block of masks. There is always a block."""
-    (characters, offsets), pixels = _characters(text), _pixels(sizes)
+    (characters, offsets), pixels = bytes_of(text), _pixels(sizes)
 
     def read(block: slice) -> T:
         own = offsets[block.start : block.stop + 1]
@@ -104,11 +104,3 @@ def _read(text: pa.LargeBinaryArray, sizes: Array, keep: Callable[[RunLengths], 
 def _pixels(sizes: Array) -> Array:
     pixels: Array = np.multiply(sizes[:, 0], sizes[:, 1], dtype=np.int64)
     return pixels
-
-
-def _characters(text: pa.LargeBinaryArray) -> tuple[Array, Array]:
-    if not len(text):
-        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
-    _, offsets, data = text.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(text) + 1, text.offset * 8)
-    return np.frombuffer(data or b"", np.uint8), bounds

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges
+from vernier_arrow.core.arrays import Array, offsets_of, owners
 from vernier_arrow.geometry.pixels.runs import Masks, union
 
 _FINE = 5
@@ -72,7 +72,9 @@ def _flips(edges: _Edges) -> Array:
     for chosen, fine_rows in ((~is_steep, _flat_rows), (is_steep, _steep_rows)):
         own = np.flatnonzero(chosen & (n_columns > 0))
         count = n_columns.take(own)
-        edge, column = owners(count), ranges(first.take(own), count).astype(np.int32)
+        edge = owners(count)
+        column = (first.take(own) - offsets_of(count)[:-1]).astype(np.int32).take(edge)
+        column += np.arange(len(edge), dtype=np.int32)
         ends = x0.take(own), y0.take(own), x1.take(own), y1.take(own)
         row = fine_rows(*ends, edge, _FINE * column + _MIDDLE)
         rows = height.take(own).astype(np.int32).take(edge)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array, blocks, offsets_of, ranges, reduce_lists
+from vernier_arrow.core.arrays import Array, offsets_of, reduce_lists
+from vernier_arrow.core.arrow import from_numpy
 
 RUNS_PER_BLOCK = 1 << 17
 
@@ -63,17 +65,21 @@ class Masks:
 
 def take_lists(pairs: Array, offsets: Array, rows: Array) -> tuple[Array, Array]:
     """Some of the lists into which `offsets` cut an (r, 2) array, with their own offsets."""
-    first = offsets.take(rows)
-    lengths = offsets.take(rows + 1) - first
-    own = offsets_of(lengths)
-    taken = np.empty((own[-1], 2), pairs.dtype)
-    for block in blocks(lengths, RUNS_PER_BLOCK):
-        chosen, into = (
-            ranges(first[block], lengths[block]),
-            slice(own[block.start], own[block.stop]),
-        )
-        pairs.take(chosen, axis=0, out=taken[into], mode="clip")  # "raise" would copy twice
-    return taken, own
+    # As strings of bytes, each list is copied at once and not element by element.
+    size = 2 * pairs.itemsize
+    buffers = [None, *map(pa.py_buffer, (offsets * np.int64(size), pairs.ravel()))]
+    lists = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+    taken, own = bytes_of(lists.take(from_numpy(rows)))
+    return taken[own[0] : own[-1]].view(pairs.dtype).reshape(-1, 2), (own - own[0]) // size
+
+
+def bytes_of(strings: pa.LargeBinaryArray) -> tuple[Array, Array]:
+    """A uint8 buffer, and where each string lies in it."""
+    if not len(strings):
+        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
+    _, offsets, data = strings.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(strings) + 1, strings.offset * 8)
+    return np.frombuffer(data or b"", np.uint8), bounds
 
 
 class Coverage:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import msgspec
 import numpy as np
@@ -16,7 +16,8 @@ _Piece = tuple[bytes, bytes | memoryview, bytes]
 _UNDECODED = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 _GLANCE_BYTES = 1 << 17
 _PIECE_BYTES = 1 << 18
-_THREAD_PIECE_BYTES = 3 << 18  # pyarrow refuses an object of a million bytes
+_THREAD_PIECE_BYTES = 1 << 16
+_PIECES_PER_TASK = 24
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*(?=\{)")
 _DOUBLE = b"\xcb"  # in MessagePack, eight bytes follow
 
@@ -63,15 +64,18 @@ def _on_threads(lists: Iterator[_Piece], kind: pa.DataType, n_bytes: int) -> pa.
     schema = pa.schema({"list": pa.list_(kind)})
     strictly = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
 
-    def parse(piece: _Piece) -> pa.Array:
-        text = b"".join((b'{"list":', *piece, b"}"))
+    def parse(batch: list[_Piece]) -> pa.Array:
+        text = b"".join(part for piece in batch for part in (b'{"list":', *piece, b"}\n"))
         at_once = json.ReadOptions(use_threads=False, block_size=len(text) + 1)
-        (only,) = json.read_json(pa.BufferReader(text), at_once, strictly)["list"]
-        return only.values
+        (parsed,) = json.read_json(pa.BufferReader(text), at_once, strictly)["list"].chunks
+        if len(parsed) != len(batch) or parsed.null_count:
+            raise ValueError("a piece is not one list")
+        return parsed.values
 
+    batches = iter(lambda: list(islice(lists, _PIECES_PER_TASK)), [])
     whole = GrowingArray(kind, n_bytes)
     try:
-        for part in in_parallel(parse, lists, size=n_bytes // 64):
+        for part in in_parallel(parse, batches, size=n_bytes // 64):
             whole.append(part)
         return whole.finish()
     except (ValueError, TypeError, OverflowError):
