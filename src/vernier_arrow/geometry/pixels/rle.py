@@ -52,7 +52,7 @@ class RunLengths:
         filled = np.flatnonzero(np.diff(self.offsets))
         start, stop = self.spans[filled].T
         steps[2 * self.offsets[filled]] = start - np.append(0, stop)[:-1]
-        return Masks(np.cumsum(steps, out=steps).reshape(-1, 2), self.offsets, self.area)
+        return Masks(np.cumsum(steps, dtype=np.int32).reshape(-1, 2), self.offsets, self.area)
 
 
 def decode_text(text: Array, offsets: Array, pixels: Array) -> RunLengths:
@@ -61,6 +61,7 @@ def decode_text(text: Array, offsets: Array, pixels: Array) -> RunLengths:
     n_runs = np.diff(offsets)
     filled = np.flatnonzero(n_runs)
     packed = _undo_differences(numbers, offsets.take(filled))
+    numbers = packed.view(np.int32)
     numbers[2 * offsets[1:][is_padded] - 1] = 0
 
     if (largest := int(numbers.view(np.uint32).max(initial=0))) >= 2**31:
@@ -140,13 +141,13 @@ def _numbers_at(code: Array, starts: Array) -> tuple[Array, Array]:
 
 
 def _undo_differences(numbers: Array, firsts: Array) -> Array:
-    """In place. A run and its gap are summed together, as the halves of one 64-bit integer."""
+    """Spoils `numbers`. A run and its gap are summed together, as the halves of one 64-bit integer."""
     packed = numbers.view(np.int64)
     packed ^= 1 << 31
     packed -= 1 << 31  # so a negative lower half has borrowed from the upper
     if len(firsts):
         packed[firsts[1:]] -= np.add.reduceat(packed, firsts)[:-1]  # so each mask starts afresh
-    return np.cumsum(packed, out=packed)
+    return np.cumsum(packed)  # in place, numpy would keep the interpreter lock
 
 
 def encode_text(masks: Masks, pixels: Array) -> tuple[Array, Array]:

@@ -90,7 +90,7 @@ class Coverage:
 
     def __init__(self, masks: Masks) -> None:
         self._edges = _on_line(masks, np.arange(len(masks.area)))
-        after = np.cumsum(masks.runs[:, 1] - masks.runs[:, 0], dtype=np.int64)
+        after = np.cumsum(np.subtract(masks.runs[:, 1], masks.runs[:, 0], dtype=np.int64))
         self._before = np.zeros(len(self._edges))
         self._before[1::2], self._before[2::2] = after, after[:-1]
 
@@ -111,7 +111,7 @@ class Coverage:
 
 
 def _on_line(masks: Masks, place: Array) -> Array:
-    edges = np.repeat(place * 2.0**32, 2 * masks.n_runs)
+    edges = np.repeat(place[:, None] * [2.0**32, 2.0**32], masks.n_runs, axis=0).ravel()
     edges += masks.runs.ravel()
     return edges
 
