@@ -141,7 +141,7 @@ def _numbers_at(code: Array, starts: Array) -> tuple[Array, Array]:
 
 
 def _undo_differences(numbers: Array, firsts: Array) -> Array:
-    """Spoils `numbers`. A run and its gap are summed together, as the halves of one 64-bit integer."""
+    """Spoils `numbers`. A run and its gap are summed together, as halves of a 64-bit integer."""
     packed = numbers.view(np.int64)
     packed ^= 1 << 31
     packed -= 1 << 31  # so a negative lower half has borrowed from the upper
