@@ -21,6 +21,7 @@ Images and classes are still named as the source names them, and boxes are as it
 |         | not_exhaustive_category_ids |                                                    |
 | classes | id, name                 | as for images                                         |
 |         | frequency                | LVIS's, as written                                    |
+|         | file                     | text: its file, in a run that has one for each class  |
 """
 
 from collections.abc import Callable
