@@ -17,6 +17,7 @@ NEARLY_ALL = 0.95  # a few odd boxes must not hide what all the others show
 _TINIEST = np.finfo(np.float64).smallest_subnormal
 _GLANCE = 64
 _STRIPS = 32
+
 _SIDES = ("x", "y", "width", "height")
 
 
@@ -124,8 +125,9 @@ class BoxOverlap:
         self._scale = np.divide(_STRIPS, width, out=np.zeros(len(width)), where=divisible)
         (strip,) = self._strips(objects.cell, boxes[:, 0] + boxes[:, 2] / 2)
         self._listing = stable_order(strip)
-        self._y = (boxes[:, 1] + boxes[:, 3] / 2).take(self._listing)
-        self._slack = np.where(divisible, 0, np.inf)
+        self._y = np.where(objects.crowd, np.nan, boxes[:, 1] + boxes[:, 3] / 2).take(self._listing)
+        farthest = reduce_lists(np.maximum, np.abs(boxes).max(axis=1), offsets, 0)
+        self._slack = farthest * 1e-7
         sizes = np.bincount(strip, minlength=len(width) * _STRIPS)
         self._strip_offsets = offsets_of(sizes).astype(np.int32)
 
@@ -133,23 +135,34 @@ class BoxOverlap:
         return boxes + np.array([0, 0, 1, 1]) if self._extra_pixel else boxes
 
     def _strips(self, cell: Array, *positions: Array) -> list[Array]:
-        cell = cell.astype(np.int64, copy=False)
+        """The positions are used up."""
         left, scale, first = self._left.take(cell), self._scale.take(cell), cell * _STRIPS
-        return [first + ((x - left) * scale).clip(0, _STRIPS - 1).astype(int) for x in positions]
+        strips = []
+        for x in positions:
+            x -= left
+            x *= scale
+            strips.append(x.clip(0, _STRIPS - 1, out=x).astype(np.intp))
+            strips[-1] += first
+        return strips
 
     def candidates(self, shapes: Array, rows: Array, cell: Array, floor: float) -> Candidates:
         if floor < 1e-6:
             return whole_cells(self._objects, cell)
-        left, top, width, height = self._covered(shapes.take(rows, axis=0)).T.copy()
+        left, top, width, height = self._covered(shapes.take(rows, axis=0)).T
         # IoU >= t needs a shared side of t times the longer of the two, which bounds how far apart
         # the centres are. The small terms cover rounding.
-        leeway = (1 - floor) * max(1, 0.5 / floor) + 1e-6
-        x, y = left + width * 0.5, top + height * 0.5
-        x_reach = width * leeway + np.abs(x) * 1e-8
-        y_reach = height * leeway + np.abs(y) * 1e-8 + self._slack.take(cell)
-        low, high = self._strips(cell, x - x_reach, x + x_reach)
-        first = self._strip_offsets.take(low)
-        count = np.maximum(self._strip_offsets.take(high + 1) - first, 0)  # a width may be negative
+        leeway = 2 * ((1 - floor) * max(1, 0.5 / floor) + 1e-6)
+        x_reach, y_reach = width * 0.5, height * 0.5
+        x, y = left + x_reach, top + y_reach
+        cell = cell.astype(np.intp)
+        slack = self._slack.take(cell)
+        for reach in (x_reach, y_reach):
+            reach *= leeway
+            reach += slack
+        low, high = self._strips(cell, x - x_reach, np.add(x, x_reach, out=x))
+        first, count = self._strip_offsets.take(low), self._strip_offsets[1:].take(high)
+        count -= first
+        np.maximum(count, 0, out=count)  # a width may be negative
         return Candidates(self._listing, first, count, (self._y, y, y_reach))
 
     def measure(self, shapes: Array, rows: Array, objects: Array, floor: float) -> Array:

@@ -1,10 +1,11 @@
 """Interpolated precision and recall from a tally, with pycocotools' arithmetic."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from vernier_arrow.core.arrays import Array, count_before, offsets_of, reduce_lists
+from vernier_arrow.core.arrays import Array, count_before, reduce_lists
 from vernier_arrow.core.metrics import COCO_POINTS, RecallPoints
 from vernier_arrow.kernel.lanes import in_area, of_area, unpack
 from vernier_arrow.kernel.matches import Tally
@@ -150,18 +151,27 @@ def _sums(envelope: Array, offsets: Array) -> Array:
 def _envelope(judged: Array, offsets: Array) -> Array:
     """The interpolated precision at each true positive, curve by curve, and a final zero."""
     n_found = np.diff(offsets)
-    true_positives = np.arange(1, len(judged) + 1) - np.repeat(offsets[:-1], n_found)
-    return np.append(best_from_here_on(true_positives / (judged + EPSILON), n_found), 0.0)
+    precision = np.arange(1.0, len(judged) + 1)
+    precision -= np.repeat(offsets[:-1].astype(np.float64), n_found)
+    precision /= judged + EPSILON
+    envelope = np.zeros(len(judged) + 1)
+    envelope[:-1] = best_from_here_on(precision, n_found)
+    return envelope
 
 
 def _judged(tally: Tally, events: Events, found: Array, n_found: Array) -> Array:
     """True plus false positives, up to and including each true positive on its curve."""
-    corrections = offsets_of(events.correction.ravel())
-    at_start = corrections[events.curve_offsets[:-1]].reshape(len(events.found), -1)
-    at_start += count_before(events.in_range, tally.group_offsets[:-1])
-    running = corrections[1:].reshape(events.found.shape)
-    running += count_before(events.in_range, events.position + 1)
-    judged: Array = running.ravel().take(found) - np.repeat(at_start.ravel(), n_found)
+    starts = tally.group_offsets[:-1]
+    counts = count_before(events.in_range, np.append(starts, events.position + 1)).astype(np.int32)
+    at_start, depth = counts[: len(starts)], counts[len(starts) :]
+    running = np.zeros(events.found.size + 1, np.int32)
+    if events.correction.any():
+        running[1:] = events.correction.ravel()
+        running = np.cumsum(running, dtype=np.int32)
+    at_start = running[events.curve_offsets[:-1]].reshape(len(events.found), -1) + at_start
+    running[1:].reshape(events.found.shape)[:] += depth
+    judged: Array = running[1:].take(found)
+    judged -= np.repeat(at_start.ravel(), n_found)
     return judged
 
 
@@ -171,12 +181,18 @@ def best_from_here_on(values: Array, lengths: Array) -> Array:
     keyed = np.empty(values.shape, np.complex128)
     keyed.real = np.repeat(np.arange(len(lengths), dtype=np.float64), lengths[::-1])
     keyed.imag = values[..., ::-1]
-    return np.maximum.accumulate(keyed, axis=-1, out=keyed).imag[..., ::-1]
+    # In place, numpy would keep the interpreter lock.
+    return np.maximum.accumulate(keyed, axis=-1).imag[..., ::-1]
 
 
 def _finds_before(n_objects: Array, points: RecallPoints) -> Array:
     """(points, k): how many true positives precede the one that reaches each recall point."""
-    sizes, which = np.unique(n_objects, return_inverse=True)
+    return _finds_before_of(n_objects.astype(np.int64).tobytes(), points)
+
+
+@lru_cache(maxsize=8)  # every run of a truth asks for the same
+def _finds_before_of(n_objects: bytes, points: RecallPoints) -> Array:
+    sizes, which = np.unique(np.frombuffer(n_objects, np.int64), return_inverse=True)
     recall = np.array(points)[:, None]
     # pycocotools compares r with tp / n, which rounds differently from r * n: so step up to it.
     needed = np.maximum((recall * sizes).astype(np.int64) - 1, 1)

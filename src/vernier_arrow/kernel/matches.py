@@ -13,7 +13,7 @@ from vernier_arrow.kernel.lanes import Lanes, Ranges, area_bits
 from vernier_arrow.kernel.matching import Outcomes, match_pairs
 from vernier_arrow.kernel.objects import Objects
 from vernier_arrow.kernel.pairs import Overlap, Pairs, find_pairs
-from vernier_arrow.kernel.ranking import rank_detections
+from vernier_arrow.kernel.ranking import Ranking, rank_detections
 from vernier_arrow.kernel.threads import side_by_side
 
 
@@ -95,30 +95,32 @@ def match_detections(
     bounds, image, category = ranges or settings.area_bounds, detections.image, detections.category
     lanes = Lanes(settings.iou_thresholds, len(bounds))
     group = category if settings.use_cats else np.zeros_like(category)
+
+    def rank() -> tuple[Ranking, Array]:
+        cap = settings.max_dets[-1]
+        own = rank_detections(image, category, group, detections.score, objects.n_groups, cap)
+        return own, area_bits(detections.area, bounds).take(own.row)
+
     # The second runs in this thread, where a geometry may use threads of its own.
-    ranking, pairs = side_by_side(
-        lambda: rank_detections(
-            image, category, group, detections.score, objects.n_groups, settings.max_dets[-1]
-        ),
+    (ranking, areas), pairs = side_by_side(
+        rank,
         lambda: find_pairs(overlap, detections.shapes, objects.cells_of(image, group), lanes.floor),
         size=len(image),
     )
 
     def match() -> Outcomes:
-        position = np.full(len(image), -1, np.int32)
-        position[ranking.row] = np.arange(len(ranking.row), dtype=np.int32)
-        ranked = Pairs(position.take(pairs.detection), pairs.object, pairs.iou)
+        ranked = Pairs(ranking.position.take(pairs.detection), pairs.object, pairs.iou)
         if len(ranking.row) < len(image):
             ranked = ranked.take(np.flatnonzero(ranked.detection >= 0))
         return match_pairs(ranked, objects, lanes, best_only)
 
     def reorder() -> list[Array]:
         classes = ranking.group if settings.use_cats else category.take(ranking.row)
-        areas = area_bits(detections.area, bounds).take(ranking.row)
-        return [areas, classes, detections.score.take(ranking.row)]
+        score = detections.score.take(ranking.row)
+        return [ranking.image.astype(np.int32), classes, score, ranking.rank]
 
     columns, outcomes = side_by_side(reorder, match, size=len(image))
-    areas, ranked_category, score = columns
+    ranked_image, ranked_category, score, in_cell = columns
     row = ranking.row if detections.row is None else detections.row.take(ranking.row)
-    tally = Tally(ranking.group_offsets, areas, outcomes, ranking.rank.take(outcomes.position))
-    return Matches(row, ranking.image, ranked_category, score, ranking.rank, tally)
+    tally = Tally(ranking.group_offsets, areas, outcomes, in_cell.take(outcomes.position))
+    return Matches(row, ranked_image, ranked_category, score, in_cell, tally)

@@ -41,8 +41,9 @@ class Objects:
 
     def counts(self, area: int, rows: Array | slice = slice(None)) -> Array:
         """How many of the objects at `rows` each group must find in an area range."""
-        wanted = in_area(self.counted[rows], area)
-        return np.bincount(self.group[rows][wanted], minlength=self.n_groups)
+        return np.bincount(
+            self.group[rows], in_area(self.counted[rows], area), self.n_groups
+        ).astype(np.int64)
 
     @cached_property
     def _keys(self) -> Array:

@@ -18,7 +18,7 @@ _DETECTIONS_PER_BLOCK = 1 << 17
 class Candidates:
     """The objects that each detection could match: `listing[first : first + count]`.
 
-    With a window, only those of them whose `position` is within `reach` of its `centre`.
+    With a window, only those of them whose `position` is within `reach` of its `centre`, or is NaN.
     """
 
     listing: Array
@@ -35,7 +35,7 @@ class Candidates:
             position, centre, reach = self.window
             distance = position.take(slot)
             distance -= centre[block].take(detection)
-            near = np.flatnonzero(np.abs(distance, out=distance) <= reach[block].take(detection))
+            near = np.flatnonzero(~(np.abs(distance, out=distance) > reach[block].take(detection)))
             detection, slot = detection.take(near), slot.take(near)
         return detection, self.listing.take(slot)
 

@@ -7,7 +7,6 @@ import numpy as np
 from vernier_arrow.core.arrays import (
     Array,
     blocks,
-    offsets_of,
     place_after,
     run_starts,
     stable_order,
@@ -24,7 +23,14 @@ class Ranking:
     image: Array
     group: Array
     group_offsets: Array
-    rank: Array  # 0 for the best of its (image, group) cell
+    position: Array  # of each input row; -1 past the cap
+    known_rank: Array | None
+
+    @property
+    def rank(self) -> Array:
+        """0 for the best of its (image, group) cell."""
+        known = self.known_rank
+        return _ranks(self.image, self.group, self.group_offsets) if known is None else known
 
 
 def rank_detections(
@@ -34,24 +40,34 @@ def rank_detections(
     tie_key = image
     if group is not category:
         tie_key = image.astype(np.int64) * (int(category.max(initial=0)) + 1) + category
-    if np.all(tie_key[1:] >= tie_key[:-1]):
+    if is_in_order := np.all(tie_key[1:] >= tie_key[:-1]):
         row = descending_order(group, score)
     else:
         listed = stable_order(tie_key)
         row = listed.take(descending_order(group.take(listed), score.take(listed)))
 
-    sizes = np.bincount(group, minlength=n_groups)
-    offsets, ranked_image = offsets_of(sizes), _narrow(image).take(row)
+    offsets = np.searchsorted(group, np.arange(n_groups + 1, dtype=group.dtype), sorter=row)
+    sizes, ranked_image = np.diff(offsets), _narrow(image).take(row)
     ranked_group = np.repeat(np.arange(n_groups, dtype=np.int32), sizes)
-    rank = np.empty(len(row), np.int32)
-    for block in blocks(sizes, _ROWS_PER_BLOCK):
+    rank = None
+    # If no image is past the cap, matching need not wait for the ranks.
+    if not is_in_order or (image[cap:] == image[:-cap]).any():
+        rank = _ranks(ranked_image, ranked_group, offsets)
+        if int(rank.max(initial=0)) >= cap:
+            kept = np.flatnonzero(rank < cap)
+            row, rank, offsets = row[kept], rank[kept], np.searchsorted(kept, offsets)
+            ranked_image, ranked_group = ranked_image[kept], ranked_group[kept]
+    position = np.full(len(image), -1, np.int32)
+    position[row] = np.arange(len(row), dtype=np.int32)
+    return Ranking(row, ranked_image, ranked_group, offsets, position, rank)
+
+
+def _ranks(image: Array, group: Array, offsets: Array) -> Array:
+    rank = np.empty(len(image), np.int32)
+    for block in blocks(np.diff(offsets), _ROWS_PER_BLOCK):
         own = slice(offsets[block.start], offsets[block.stop])
-        rank[own] = _rank_in_cell(ranked_image[own], ranked_group[own])
-    if int(rank.max(initial=0)) >= cap:
-        kept = np.flatnonzero(rank < cap)
-        row, rank, offsets = row[kept], rank[kept], np.searchsorted(kept, offsets)
-        ranked_image, ranked_group = ranked_image[kept], ranked_group[kept]
-    return Ranking(row, ranked_image.astype(np.int32), ranked_group, offsets, rank)
+        rank[own] = _rank_in_cell(image[own], group[own])
+    return rank
 
 
 def _narrow(indices: Array) -> Array:

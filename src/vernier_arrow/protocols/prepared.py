@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrays import Array, keep_freed_memory
 from vernier_arrow.core.detections import Detections
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.text import counted
@@ -48,6 +48,7 @@ class PreparedTruth(Truth):
 
     def indexed(self) -> Self:
         """Build the search structures now, so that no run pays for them."""
+        keep_freed_memory()
         nobody = np.zeros(0, np.int32)
         _ = self.overlap, self.objects.cells_of(nobody, nobody), self.images.ids_as_stems
         return self

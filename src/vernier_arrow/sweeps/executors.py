@@ -21,8 +21,12 @@ if TYPE_CHECKING:
 _IN_FLIGHT = 256  # bounds the results that wait for an earlier run
 _WORTH_WORKERS = 64 << 20
 _MOST_THREADS = 4
-# glibc would give large arrays back to the system, and fault them in again for every run.
-_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+# glibc and Arrow would give large blocks back, and fault them in again for every run.
+_KEEP_MEMORY = {
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_MMAP_MAX_": "0",
+    "MIMALLOC_PURGE_DELAY": "-1",
+}
 
 
 _DIED = Finding("worker-died", "its process died, perhaps for lack of memory.")

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -62,10 +62,17 @@ class Records(Located):
         keys = dict.fromkeys(chain.from_iterable(rows))
         return cls(name, len(rows), {str(k): partial(_field, rows, k) for k in keys}, locate)
 
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.columns:
+            names.setdefault(plain_name(name), []).append(name)
+        return names
+
     def find(self, *spellings: str) -> str | None:
         """The column of the first spelling present, whatever its case and punctuation."""
         for spelling in spellings:
-            found = [name for name in self.columns if plain_name(name) == plain_name(spelling)]
+            found = self._by_plain_name.get(plain_name(spelling), ())
             if len(found) > 1:
                 raise InputError(f"{self.name} has both {found[0]!r} and {found[1]!r}. Keep one.")
             if found:
