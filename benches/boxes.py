@@ -56,21 +56,20 @@ def our_sweep(gt, runs):
 
 
 def sweep(kind, rivals):
-    """Each peer runs both ways: its own threads, and a process for each core."""
+    """A few runs choose the fastest peer, and whether threads or processes suit it better."""
     workload = Workload("coco")
     gt, files = workload.truth_file(), sorted(workload.run_file(kind, n) for n in range(len(RUNS)))
-    contenders = {OURS: partial(our_sweep, gt, files[0].parent)}
-    for peer in (peer for peer in rivals if peer in peers.FAST):
-        for how, jobs in (("threads", 1), ("processes", os.cpu_count())):
-            arguments = peer, "bbox", jobs, gt, *files
-            contenders[f"{peer}, {how}"] = partial(
-                process, "benches.peers", *arguments, read=_floats
-            )
-    first = in_turn(contenders, 1)
-    report(f"{len(files)}-run sweep from {kind}, one round of all", first)
-    fastest = min(list(first)[1:], key=lambda name: first[name].seconds)
-    final = in_turn({name: contenders[name] for name in (OURS, fastest)}, 3)
-    report(f"{len(files)}-run sweep from {kind}", final)
+    ways = {
+        f"{peer}, {how}": partial(process, "benches.peers", peer, "bbox", jobs, gt, read=_floats)
+        for peer in rivals
+        if peer in peers.FAST
+        for how, jobs in (("threads", 1), ("processes", os.cpu_count()))
+    }
+    heats = in_turn({name: partial(way, *files[:8]) for name, way in ways.items()}, 1)
+    print(f"\n8 runs from {kind}:", "; ".join(f"{name} {own}" for name, own in heats.items()))
+    fastest = min(heats, key=lambda name: heats[name].seconds)
+    final = {OURS: partial(our_sweep, gt, files[0].parent), fastest: partial(ways[fastest], *files)}
+    report(f"{len(files)}-run sweep from {kind}", in_turn(final, 3))
 
 
 def slices(_):
@@ -122,17 +121,6 @@ def one_crowded_image(_):
     print(f"\none image, 5,000 objects and 20,000 detections, whole process: {measured}")
 
 
-def long_sweep(_):
-    workload = Workload("coco")
-    gt, files = workload.truth_file(), [workload.run_file("parquet", n) for n in range(len(RUNS))]
-    with TemporaryDirectory(dir=DATA) as folder:
-        for model in range(10):
-            Path(folder, f"model{model}").symlink_to(files[0].parent.resolve())
-        short, long = our_sweep(gt, files[0].parent), our_sweep(gt, folder)
-    ratio = long.megabytes / short.megabytes
-    print(f"\n{len(long.value)} runs: {long} against {short} for 76, {ratio:.2f}× the memory")
-
-
 BENCHMARKS = {
     **{name: partial(in_memory, name) for name in ("coco", "many", "dense")},
     "eval": one_eval,
@@ -140,5 +128,4 @@ BENCHMARKS = {
     "growth": growth,
     "crowded": one_crowded_image,
     **{f"sweep-{kind}": partial(sweep, kind) for kind in ("parquet", "json")},
-    "long-sweep": long_sweep,
 }

@@ -26,8 +26,8 @@ CHECKED = "under LVIS, the class indices in list columns absent and incomplete"
 FREQUENCY = "under LVIS, a string column frequency: rare, common or frequent"
 SHAPE = "list columns for what the IoU type needs: bbox, mask, keypoints, sigmas"
 DETECTED = (
-    "a double column for each of x, y, width and height; a list column keypoints; or mask_counts, "
-    "COCO's compressed run lengths, with mask_width and mask_height"
+    "x, y, width and height, as float if that is exact and else as double; a list column keypoints "
+    "or poly; or mask_counts, COCO's compressed run lengths, with mask_width and mask_height"
 )
 ROWS = "as they apply: a string column for each axis, then category_id, category and n_runs"
 CHANGES = "if there is a clean run, a double column NAME_change for each measure"

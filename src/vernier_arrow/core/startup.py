@@ -16,5 +16,6 @@ class _WithoutPandas:
 def start_lean() -> None:
     # Nothing here multiplies matrices, and BLAS would start a thread for every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "-1")  # Arrow keeps its buffers for the next run
     gc.set_threshold(200_000)  # parsing JSON makes many objects, and no cycles
     sys.meta_path.insert(0, _WithoutPandas())

@@ -18,6 +18,7 @@ IMAGE_EXTENSIONS = (
     *(".heic", ".heif", ".avif", ".mpo", ".dng", ".dcm"),
 )
 _EXTENSION = re.compile(f"({'|'.join(map(re.escape, (*IMAGE_EXTENSIONS, '.txt')))})$", re.I)
+_LAST_NUMBER = re.compile(r"(?<!\d)(\d+)(?:\.\w+)?$")
 _LARGEST_LOOKUP = 1 << 23
 
 
@@ -92,6 +93,10 @@ class Vocabulary:
         """For each image, the one whose file is named like its id; None if never another."""
         if self.ids.dtype == object:
             return None
+        numbers = (_LAST_NUMBER.search(name or "") for name in self.names)
+        pairs = zip(numbers, self.ids.tolist(), strict=True)
+        if all(not found or _without_zeros(found[1]) == str(own) for found, own in pairs):
+            return None  # as usual, and the names need not be indexed
         named = self.by_name(self.ids)
         return named if ((named >= 0) & (named != np.arange(len(self)))).any() else None
 

@@ -50,10 +50,13 @@ class Box(Geometry):
         return {"bbox": flat_values(table["bbox"])[0].reshape(-1, 4)}
 
     def stored_detections(self, shapes: Array) -> dict[str, pa.Array]:
-        return dict(zip(_SIDES, map(from_numpy, shapes.T), strict=True))
+        with np.errstate(over="ignore"):  # most models work in single precision: half the bytes
+            single = shapes.astype(np.float32)
+        sides = single if np.array_equal(single, shapes) else shapes
+        return dict(zip(_SIDES, map(from_numpy, sides.T), strict=True))
 
     def restored_detections(self, table: pa.Table, sizes: Array, sigmas: Array | None) -> Array:
-        return np.column_stack([column(table, name) for name in _SIDES])
+        return np.stack([column(table, name) for name in _SIDES], axis=1, dtype=np.float64)
 
 
 def box_area(boxes: Array) -> Array:

@@ -102,11 +102,13 @@ def match_detections(
         return own, area_bits(detections.area, bounds).take(own.row)
 
     # The second runs in this thread, where a geometry may use threads of its own.
-    (ranking, areas), pairs = side_by_side(
+    ordered, pairs = side_by_side(
         rank,
         lambda: find_pairs(overlap, detections.shapes, objects.cells_of(image, group), lanes.floor),
         size=len(image),
     )
+
+    ranking, areas = ordered
 
     def match() -> Outcomes:
         ranked = Pairs(ranking.position.take(pairs.detection), pairs.object, pairs.iou)

@@ -60,14 +60,14 @@ def store_run(
         "image_index": shapes.image,
         "shape": truth.geometry.stored_detections(shapes.shapes),
     }
-    of_shapes = _encoded(make_table("study.shapes", columns, **metadata))
+    of_shapes = _encoded(make_table("study.shapes", columns, **metadata), "image_index")
     table = make_table(
         "study.matches",
         _match_columns(metadata["run"], matches),
         shapes=checksum(of_shapes),
         **metadata,
     )
-    content = _encoded(table)
+    content = _encoded(table, "class_index")
     file = f"{MATCHES}/{metadata['key']}-{(own := checksum(content))}.parquet"
     write_files({folder / shapes_file(file): of_shapes, folder / file: content})
     return described(file, own, table, matches)
@@ -111,10 +111,10 @@ def _match_columns(run: str, matches: Matches) -> dict[str, Any]:
     }
 
 
-def _encoded(table: pa.Table) -> pa.Buffer:
+def _encoded(table: pa.Table, sorted_by: str) -> pa.Buffer:
     # Null flags, dictionaries and statistics would cost more time here than matching does.
     fields = [field.with_nullable(field.name in _ONLY_IF_MATCHED) for field in table.schema]
-    repetitive = [f.name for f in fields if f.type == pa.uint64() or f.name == "class_index"]
+    repetitive = [f.name for f in fields if f.type == pa.uint64() or f.name == sorted_by]
     sink = pa.BufferOutputStream()
     pq.write_table(
         pa.table(table.columns, schema=pa.schema(fields, table.schema.metadata)),
