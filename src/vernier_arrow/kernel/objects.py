@@ -72,10 +72,10 @@ class Objects:
 
     def cells_of(self, image: Array, group: Array) -> Array:
         """The cell of each detection, or -1 where it holds no objects."""
-        keys = image.astype(np.int64)
-        keys *= self.n_groups
+        is_small = self.n_images * self.n_groups <= _LARGEST_LOOKUP
+        keys = np.multiply(image, self.n_groups, dtype=np.int32 if is_small else np.int64)
         keys += group
-        if self.n_images * self.n_groups <= _LARGEST_LOOKUP:
+        if is_small:
             return self._lookup.take(keys)
         nearest = np.searchsorted(self._cell_keys, keys)
         return np.where(np.append(self._cell_keys, -1)[nearest] == keys, nearest, -1)

@@ -13,6 +13,7 @@ from vernier_arrow.core.truth import Truth
 from vernier_arrow.core.vocabulary import Vocabulary
 from vernier_arrow.geometry.base import Instances
 from vernier_arrow.geometry.box import box_area, look_like_fractions
+from vernier_arrow.kernel.threads import side_by_side
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.readers.boxes import Scaling, in_pixels, read_boxes
 from vernier_arrow.readers.checks.box_layout import check_boxes_beside, check_same_units
@@ -58,14 +59,17 @@ def read_detections(
     detections = Detections(image, category, rows["score"], area, shapes)
     upright = None if geometry.sized_by else found.boxes
     sample = Sample(rows, detections, upright, given_class, truth, reading, stated)
-    check_readings(sample, is_trusted)
+    repeated, _ = side_by_side(  # if both refuse, the second is heard
+        lambda: repeated_rows(rows, detections, outline, truth, reading),
+        lambda: check_readings(sample, is_trusted),
+        size=len(rows) // 8,
+    )
     if (unknown := category < 0).any():
         problem = (
             f"left out {counted(int(unknown.sum()), 'detection')} whose category is not in the "
             f"truth: {listed(as_mapped(given_class[unknown], reading.class_map))}."
         )
         findings.append(Finding("unknown-classes", problem, source=rows.name))
-    repeated = repeated_rows(rows, detections, outline, truth, reading)
     return _evaluated(detections, truth, truth.capped(detections, repeated, findings))
 
 

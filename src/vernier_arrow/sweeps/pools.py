@@ -73,6 +73,8 @@ def processes(
     # Unlike the standard pool, loky does not run a script's top level again in each worker.
     from loky import ProcessPoolExecutor
 
+    # loky would take a run that is larger than the first for a leak, and restart its worker.
+    env = {**env, "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
     executor = ProcessPoolExecutor(
         count, initializer=_begin, initargs=(os.getpid(), start), env=env
     )

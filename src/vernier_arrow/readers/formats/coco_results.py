@@ -109,12 +109,13 @@ def read_coco_results(request: Request) -> Dataset | None:
         return None
     if plain := _read_on_threads(file, keys, request):
         return Dataset(object_rows(plain, request))
+    has_names = "file_name" in keys
     for form in _FORMS.get(request.geometry.column, ()):
         others = {*keys} - {*form.__struct_fields__}
         if any(_may_matter(key, request) for key in others):
             continue
         try:
-            records = _read(file, _decoder(form, skips_others=bool(others)))
+            records = _read(file, _decoder(form, bool(others), has_names), has_names)
         except (msgspec.DecodeError, OverflowError, RecursionError, UnicodeDecodeError):
             continue
         return Dataset(object_rows(records, request))
@@ -128,10 +129,11 @@ def _may_matter(key: str, request: Request) -> bool:
 
 
 @cache
-def _decoder(form: Any, skips_others: bool) -> msgspec.json.Decoder[Any]:
+def _decoder(form: Any, skips_others: bool, has_names: bool) -> msgspec.json.Decoder[Any]:
     """Where the first records have no other fields, a later one must not bring any."""
     is_strict = form.__struct_config__.forbid_unknown_fields or not skips_others
-    own = msgspec.defstruct("Result", [], bases=(form,), forbid_unknown_fields=is_strict)
+    nameless: list[Any] = [] if has_names else [("file_name", None, None)]
+    own = msgspec.defstruct("Result", nameless, bases=(form,), forbid_unknown_fields=is_strict)
     return msgspec.json.Decoder(list[own])  # type: ignore[valid-type]
 
 
@@ -149,7 +151,7 @@ def _record_type(names: Iterable[str]) -> pa.StructType:
     return pa.struct({name: _TYPES[name] for name in names})
 
 
-def _read(file: File, decoder: msgspec.json.Decoder[Any]) -> Records:
+def _read(file: File, decoder: msgspec.json.Decoder[Any], has_names: bool) -> Records:
     tables: list[Array] = []
     counts = GrowingArray(pa.large_string(), len(file.data))
     stems: list[pa.Array] = []
@@ -162,7 +164,7 @@ def _read(file: File, decoder: msgspec.json.Decoder[Any]) -> Records:
         if isinstance(rows[0].image_id, str):
             stems.append(_take_stems(rows))
         # Names are needed from every record or not at all, and the first record says which.
-        names = _take_names(rows)
+        names = _take_names(rows) if has_names else [None]
         if file_names or (not tables and names[0] is not None):
             file_names += names
         if has_mask:

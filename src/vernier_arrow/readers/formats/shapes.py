@@ -20,6 +20,7 @@ from vernier_arrow.core.arrow import (
 )
 from vernier_arrow.core.canonical import MASK_FORMS
 from vernier_arrow.core.inputs import BoxFormat
+from vernier_arrow.kernel.threads import side_by_side
 from vernier_arrow.readers.formats import fields
 from vernier_arrow.readers.tabular.json_lists import values_on_threads
 from vernier_arrow.readers.tabular.records import Records
@@ -88,7 +89,8 @@ def _boxes(records: Records, columns: list[str]) -> tuple[pa.Array, BoxFormat | 
         lengths = np.diff(offsets)
         records.refuse(lengths != 4, lambda n: f"{columns[0]} has {lengths[n]} numbers. Give four.")
         boxes = values.reshape(-1, 4)
-    if not (boxes.min() > -_LARGEST and boxes.max() < _LARGEST):
+    lowest, highest = side_by_side(boxes.min, boxes.max, size=len(boxes) // 8)
+    if not (lowest > -_LARGEST and highest < _LARGEST):
         unusable = ~(np.abs(boxes) < _LARGEST).all(axis=1)
         records.refuse(unusable, lambda row: not_finite("bbox", boxes[row]))
     return fixed_lists(boxes), box_format
