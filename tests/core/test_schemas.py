@@ -89,6 +89,8 @@ def test_every_arrow_table(study, tmp_path):
 def column_pattern(name, kind):
     if name == "<rows>":
         return r"(?:\S+ string\n)*(?:category_id \w+\ncategory string\n)?(?:n_runs uint64\n)?"
+    if name == "<shape>" and "as float" in kind:
+        return r"x (float|double)\ny \1\nwidth \1\nheight \1\n"
     if name.startswith("<"):
         return rf"(?:\S+ \w*{re.search('string|double|uint64|list', kind)[0]}.*\n)*"
     choices = re.match(r"(\w+) or (\w+)", kind)

@@ -96,8 +96,9 @@ def test_a_slice_that_improves_is_no_weak_spot(tmp_path):
 
     study = small_study(tmp_path, ["strong"], change=fog_helps_mostly_in_odd_images)
     with quietly():
-        flagged = [row for row in va.hotspots(study, confidence=0.8).to_pylist() if row["flagged"]]
-    assert min(row["retained"] for row in flagged) >= 1
+        cells = va.hotspots(study, confidence=0.8).to_pylist()
+    assert cells[0]["evidence"] > 2 and cells[0]["retained"] >= 1
+    assert not any(row["flagged"] for row in cells)
     report = Report(study, tmp_path, confidence=0.8)
     assert "Weak spots" not in report.top
     assert "No class or image slice loses" in report.said("Hotspots")

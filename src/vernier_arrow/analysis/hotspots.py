@@ -110,10 +110,12 @@ def ranked_cells(grid: Grid, resampler: Resampler, min_objects: int = MIN_OBJECT
     rows = rows.sort("model", -evidence, nulls_last=True, maintain_order=True)
     tests = rows.select(evidence, "freedom", n_ranked=evidence.count().over("model"))
     strength, freedom, n_ranked = tests.to_numpy().T
+    # Where a corruption helps, a cell can fall short of the rest and yet lose nothing.
+    loses = pl.col("retained") < 1 - 1e-9
     return rows.with_columns(
         metric=pl.lit(grid.metric),
         rank=evidence.rank("ordinal", descending=True).over("model"),
-        flagged=(pl.col("retained") < 1).fill_null(False)
+        flagged=loses.fill_null(False)
         & pl.Series(stands_out(strength, freedom, n_ranked, sampling.confidence)),
     )
 

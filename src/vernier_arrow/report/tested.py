@@ -9,7 +9,7 @@ from vernier_arrow.report.charts.figure import Table
 from vernier_arrow.report.charts.style import PERCENT
 from vernier_arrow.report.content import Conclusion, Section
 from vernier_arrow.report.labels import cell_label, corruption_label, in_words
-from vernier_arrow.report.ranking import ROUNDING, Lead, Ranking
+from vernier_arrow.report.ranking import Lead, Ranking
 from vernier_arrow.stats.resampler import Resampler
 from vernier_arrow.writers.display import (
     MISSING,
@@ -53,8 +53,7 @@ def hotspots(rankings: Sequence[Ranking], resampler: Resampler) -> tuple[Section
     has_holes = any(len(ranking.grid.holes) for ranking in rankings)
     untested = " A model is not tested where it lacks a run." if has_holes else ""
     models = pl.concat(ranking.scores.select("model") for ranking in rankings)
-    # Where a corruption helps, a cell can fall short of the rest and yet lose nothing.
-    losing = cells.filter("flagged", pl.col("retained") < 1 - ROUNDING)
+    losing = cells.filter("flagged")
     flagged = models.join(losing, "model", maintain_order="left_right")
     if flagged.is_empty():
         text = f"No class or image slice loses clearly more than the rest.{untested}"
