@@ -122,10 +122,12 @@ def threshold_of(
 
 def _refuse_percent(model: Model, min_score: float) -> None:
     """Tables show percent, so 50 is easily typed for 0.5."""
-    for run in model.finished[: min_score > 1]:
-        if len(scores := model.result(run).matches.score) and scores.max() <= 1:
-            problem = f"a threshold of {min_score:g} keeps nothing: the scores end at 1."
-            raise UsageError(problem, "Give {--min-score} a fraction, such as 0.5.")
+    if min_score <= 1 or not model.finished:
+        return
+    scores = model.result(model.finished[0]).matches.score
+    if len(scores) and scores.max() <= 1:
+        problem = f"a threshold of {min_score:g} keeps nothing: the scores end at 1."
+        raise UsageError(problem, "Give {--min-score} a fraction, such as 0.5.")
 
 
 class Deployed:

@@ -11,6 +11,7 @@ from vernier_arrow.core.arrow import fixed_lists, lists_from_numpy
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.geometry.box import as_xywh, box_area
 from vernier_arrow.geometry.oriented import CROSSED, GO_ROUND, Quadrilaterals
+from vernier_arrow.geometry.pixels.rle import run_lengths_of
 
 # An element for each object. For masks and keypoints, each element is an array of its own.
 Fields = dict[str, Any]
@@ -141,8 +142,7 @@ def _masks(given: Any, where: str) -> tuple[list[Array], Size]:
 
 def _run_lengths(mask: Array) -> Array:
     """Down each column in turn, starting with the unset pixels."""
-    flips = np.flatnonzero(np.diff(mask.astype(bool).ravel("F"), prepend=False))
-    return np.diff(flips, prepend=0, append=mask.size).astype(np.int32)
+    return run_lengths_of(mask.astype(bool)).astype(np.int32)
 
 
 def are_equal(first: Fields, second: Fields) -> bool:

@@ -178,3 +178,9 @@ def masks_from_counts(counts: Array, offsets: Array, pixels: Array) -> Masks:
     runs = np.empty((len(set_run), 2), np.int32)
     runs[:, 0], runs[:, 1] = edges.take(set_run) - origin, edges.take(set_run + 1) - origin
     return Masks.from_runs(runs, offsets_of(n_runs))
+
+
+def run_lengths_of(is_set: Array) -> Array:
+    """COCO's counts for a (height, width) array of flags: column by column, a gap first."""
+    flips = np.flatnonzero(np.diff(is_set.ravel("F"), prepend=False))
+    return np.diff(flips, prepend=0, append=is_set.size)

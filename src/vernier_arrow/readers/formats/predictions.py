@@ -13,6 +13,7 @@ from vernier_arrow.core.arrow import flatten, from_numpy, is_list, to_numpy
 from vernier_arrow.core.canonical import Dataset
 from vernier_arrow.core.detections import Reading
 from vernier_arrow.core.text import plain_name
+from vernier_arrow.geometry.pixels.rle import run_lengths_of
 from vernier_arrow.readers.formats import fields
 from vernier_arrow.readers.formats.columns import Request, image_columns, image_key, object_rows
 from vernier_arrow.readers.formats.per_image import one_row_each
@@ -121,6 +122,4 @@ def _run_lengths(mask: Any) -> dict[str, Any]:
     highest = mask.max()
     if not (mask.min() >= 0 and (highest <= 1 or np.isin(mask, (0, 255)).all())):
         raise ValueError
-    is_set = (mask.reshape(height, width) > 0.5).ravel("F")
-    edges = np.flatnonzero(np.diff(is_set, prepend=False))
-    return {"size": [height, width], "counts": np.diff(edges, prepend=0, append=len(is_set))}
+    return {"size": [height, width], "counts": run_lengths_of(mask.reshape(height, width) > 0.5)}

@@ -9,6 +9,7 @@ import pyarrow as pa
 from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.text import brief, cell_text, counted, listed
 from vernier_arrow.geometry.base import Geometry
+from vernier_arrow.geometry.pixels.rle import run_lengths_of
 from vernier_arrow.sweeps.models.images import ImageFile
 
 _NUMBERS = pa.list_(pa.float64())
@@ -102,11 +103,7 @@ def _masks(values: Any, file: ImageFile) -> list[dict[str, Any]]:
     if masks.dtype.kind == "f" and masks.size and not 0 <= masks.min() <= masks.max() <= 1:
         raise ValueError("its masks must be booleans or probabilities, not logits")
 
-    def run_lengths(mask: Array) -> dict[str, Any]:
-        flips = np.flatnonzero(np.diff(mask.T.ravel() > 0.5, prepend=False))
-        return {"size": size, "counts": np.diff(flips, prepend=0, append=mask.size)}
-
-    return [run_lengths(mask.reshape(size)) for mask in masks]
+    return [{"size": size, "counts": run_lengths_of(mask.reshape(size) > 0.5)} for mask in masks]
 
 
 _READERS: dict[str, Callable[[Any, ImageFile], Any]] = {
