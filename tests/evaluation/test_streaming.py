@@ -49,6 +49,43 @@ def test_batches_equal_the_one_shot_result(wrap, with_ids, one_shot):
     assert stream.compute().stats == one_shot.stats
 
 
+def test_batches_of_unlike_forms_with_repeats_inside(one_shot):
+    """Some batches are held end to end and others image by image, and repeats cut into both."""
+    stream, random = va.StreamingEvaluator(), np.random.default_rng(0)
+    for start in range(1, 41, 3):
+        predictions, targets = batch(range(start, min(start + 5, 41)))
+        if random.random() < 0.5:
+            predictions[1:2] = [{k: v.tolist() for k, v in p.items()} for p in predictions[1:2]]
+        for target in targets:
+            target["iscrowd"] = None
+            if not len(target["labels"]) and random.random() < 0.5:
+                target["boxes"] = np.zeros(0)
+        stream.update(predictions, targets)
+    assert len(stream) == 40
+    assert stream.compute().stats == one_shot.stats
+
+
+def test_a_fault_in_a_batch_of_like_arrays_names_its_image():
+    for side, name, value, code in [
+        (0, "scores", np.nan, "not-finite"),
+        (1, "labels", -1, "negative-label"),
+        (1, "boxes", [9, 9, 1, 1], "negative-box"),
+    ]:
+        given = batch([1, 2, 3, 4])
+        given[side][2][name][-1] = value
+        with refused(code, "image 2 of the batch"):
+            va.StreamingEvaluator().update(*given)
+
+
+def test_rows_that_add_up_over_a_batch_must_still_agree_in_each_image():
+    predictions, targets = batch([1, 2])
+    predictions[0]["scores"], predictions[1]["scores"] = np.split(
+        np.concatenate([prediction["scores"] for prediction in predictions]), [1]
+    )
+    with pytest.raises(va.InputError, match="image 0 of the batch: there are 1 scores but"):
+        va.StreamingEvaluator().update(predictions, targets)
+
+
 def test_slices_under_either_name():
     stream, axes = va.StreamingEvaluator(), {n: {"odd": n % 2} for n in range(1, 41)}
     stream.update(*batch(range(1, 41)))

@@ -1,17 +1,19 @@
 """Evaluation inside a training loop: batches in, one result out."""
 
-import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import secrets
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby, islice, repeat
 from math import nan
 from numbers import Real
-from typing import Any, Self
+from operator import attrgetter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, keep_freed_memory
-from vernier_arrow.core.arrow import from_numpy, is_numeric
+from vernier_arrow.core.arrow import from_numpy, is_numeric, to_numpy
 from vernier_arrow.core.canonical import Dataset, Rows
 from vernier_arrow.core.errors import InputError, UsageError, warn
 from vernier_arrow.core.findings import Finding
@@ -39,19 +41,29 @@ from vernier_arrow.geometry.mask import MASK
 from vernier_arrow.protocols import PROTOCOLS
 from vernier_arrow.protocols.settings import make_settings
 from vernier_arrow.readers.class_map import read_class_map
-from vernier_arrow.readers.formats.predictions import Output, copy_outputs, field_of, read_outputs
+from vernier_arrow.readers.formats.batches import Batch, Output, copy_batch, field_of, read_batches
 from vernier_arrow.readers.label_maps.sources import Entry, for_each
 from vernier_arrow.readers.label_maps.truth import class_choices
-from vernier_arrow.readers.tabular.nested import plain
+from vernier_arrow.readers.tabular.tensors import plain
+
+_NO_SIZE = (nan, nan)
 
 
-@dataclass(frozen=True)
-class _Image:
+class _Image(NamedTuple):
     id: str | None
     key: object  # the id or, without one, a token that every copy of this image keeps
-    prediction: Any  # each an `Output`, or what `MapCounter` keeps of a label map
-    target: Any
-    size: tuple[float, float] = (nan, nan)  # height and width, if it has masks
+    predictions: Any  # of its batch: a `Batch`, or a list of what `MapCounter` keeps of label maps
+    targets: Any
+    place: int  # in its batch
+    size: tuple[float, float]  # height and width
+
+    @property
+    def prediction(self) -> Any:
+        return self.predictions[self.place]
+
+    @property
+    def target(self) -> Any:
+        return self.targets[self.place]
 
 
 class StreamingEvaluator:
@@ -148,7 +160,7 @@ class StreamingEvaluator:
             image_ids: The images' ids, if the dicts do not hold them.
         """
         predictions, targets = list(predictions), list(targets)
-        are_dicts = all(isinstance(image, Mapping) for image in (*predictions, *targets))
+        are_dicts = all(issubclass(kind, Mapping) for kind in set(map(type, predictions + targets)))
         if not (are_dicts or self._counter):
             problem = "predictions and targets must be lists, with a dict for each image."
             raise InputError(problem, code="not-a-prediction")
@@ -160,25 +172,25 @@ class StreamingEvaluator:
                 "Give one of each per image.",
                 "unequal-batch",
             )
-        keys = [
-            _keys(*image, n) for n, image in enumerate(zip(ids, targets, predictions, strict=True))
-        ]
+        places, sizes = range(len(ids)), [_NO_SIZE] * len(ids)
+        texts = list(map(_image_id, ids, targets, predictions, places))
+        token = secrets.token_bytes(16) if None in texts else None
+        keys = [(token, place) if text is None else text for place, text in enumerate(texts)]
+        dt: Sequence[Any] | Batch
+        gt: Sequence[Any] | Batch
         if counter := self._counter:
             with using_threads(None):
-                counts = list(
-                    for_each(lambda n: counter.keep(predictions[n], targets[n], n), len(ids))
-                )
-            self._add([_Image(*key, *pair) for key, pair in zip(keys, counts, strict=True)])
-            return
-        geometry = GEOMETRIES[self.settings.iou_type]
-        dt, gt = copy_outputs(predictions, geometry, False), copy_outputs(targets, geometry, True)
-        batch = []
-        for n, key in enumerate(keys):
-            where = f"image {n} of the batch"
-            self._check_prediction(dt[n], where)
-            self._check_target(gt[n], where)
-            batch.append(_Image(*key, dt[n], gt[n], self._size(dt[n], gt[n], targets[n], where)))
-        self._add(batch)
+                kept = [*for_each(lambda n: counter.keep(predictions[n], targets[n], n), len(ids))]
+            dt, gt = [pair[0] for pair in kept], [pair[1] for pair in kept]
+        else:
+            geometry = GEOMETRIES[self.settings.iou_type]
+            dt, gt = copy_batch(predictions, geometry, False), copy_batch(targets, geometry, True)
+            _check_images(dt, self._check_prediction)
+            _check_images(gt, self._check_target)
+            sizes = list(map(_stated_size, targets))
+            if geometry.field is MASK:
+                sizes = [_mask_size(dt[n], gt[n], _where(n)) or sizes[n] for n in places]
+        self._add(list(map(_Image, texts, keys, repeat(dt), repeat(gt), places, sizes)))
 
     def merge(self, others: "StreamingEvaluator | Iterable[StreamingEvaluator]") -> Self:
         """Add the images of another rank's evaluator, or of a list of them.
@@ -246,9 +258,9 @@ class StreamingEvaluator:
             return result
         geometry = GEOMETRIES[self.settings.iou_type]
         height, width = map(from_numpy, np.array([image.size for image in images], float).T)
-        targets, predictions = [one.target for one in images], [one.prediction for one in images]
-        truth = read_outputs(targets, geometry, True, image_id=ids, height=height, width=width)
-        detections = read_outputs(predictions, geometry, False, image_id=ids)
+        targets, predictions = _batches(images, "targets"), _batches(images, "predictions")
+        truth = read_batches(targets, geometry, True, image_id=ids, height=height, width=width)
+        detections = read_batches(predictions, geometry, False, image_id=ids)
         classes, unseen = self._classes(truth, detections)
         result = evaluate_canonical(
             replace(truth, classes=classes),
@@ -314,32 +326,13 @@ class StreamingEvaluator:
             problem = f"the target for {where} has a box of negative size as {box_format}."
             raise InputError(problem, "Correct it, or set {--box-format}.", "negative-box")
 
-    def _size(
-        self, prediction: Output, target: Output, given: Any, where: str
-    ) -> tuple[float, float]:
-        """Take an image's height and width from its masks, or else from the target as given."""
-        sizes = {
-            tuple(mask["size"])
-            for output in (prediction, target)
-            for mask in output.get(MASK.tensor_key) or output.get(MASK.column) or ()
-            if isinstance(mask, dict) and "size" in mask
-        }
-        if len(sizes) > 1:
-            problem = f"the masks for {where} have the sizes {listed(sorted(sizes))}."
-            raise InputError(problem, "Resize them to one height and width.", "mask-sizes")
-        stated = (plain(given.get(side)) for side in ("height", "width"))
-        height, width = (
-            sizes.pop() if sizes else (n if isinstance(n, Real) else nan for n in stated)
-        )
-        return float(height), float(width)
-
     def _add(self, batch: list[_Image]) -> None:
-        first = next(iter(self._images.values()), None)
-        if len({image.id is None for image in (*batch, *([first] if first else ()))}) > 1:
+        if len({image.id is None for image in (*batch, *islice(self._images.values(), 1))}) > 1:
             raise InputError(
                 "some images have an image_id and some do not. Give all or none.", code="image-ids"
             )
-        new, anew = dict[object, _Image](), set[object]()
+        new: dict[object, _Image] = {}
+        anew = set()
         for image in batch:
             earlier = self._images.get(image.key) or new.setdefault(image.key, image)
             if earlier is image:
@@ -365,11 +358,57 @@ class StreamingEvaluator:
         return f"<StreamingEvaluator: {counted(len(self), 'image')}>"
 
 
+def _where(place: int) -> str:
+    return f"image {place} of the batch"
+
+
+def _check_images(batch: Batch, check: Callable[[Output, str], None]) -> None:
+    """Check a batch as it is held, and only if that fails each image, to name the one at fault."""
+    try:
+        for part in batch.parts:
+            check(part, "the batch")
+    except InputError:
+        for place in range(len(batch)):
+            check(batch[place], _where(place))
+        raise
+
+
+def _stated_size(target: Any) -> tuple[float, float]:
+    if "height" not in target and "width" not in target:
+        return _NO_SIZE
+    stated = (plain(target.get(side)) for side in ("height", "width"))
+    height, width = (float(side) if isinstance(side, Real) else nan for side in stated)
+    return height, width
+
+
+def _mask_size(prediction: Output, target: Output, where: str) -> tuple[float, float] | None:
+    sizes = {
+        tuple(mask["size"])
+        for output in (prediction, target)
+        for mask in output.get(MASK.tensor_key) or output.get(MASK.column) or ()
+        if isinstance(mask, dict) and "size" in mask
+    }
+    if len(sizes) > 1:
+        problem = f"the masks for {where} have the sizes {listed(sorted(sizes))}."
+        raise InputError(problem, "Resize them to one height and width.", "mask-sizes")
+    return next(((float(height), float(width)) for height, width in sizes), None)
+
+
+def _batches(images: Sequence[_Image], side: str) -> list[Batch]:
+    """Gather one side of the images, in whole batches but for those with repeats."""
+    batches = []
+    for batch, members in groupby(images, attrgetter(side)):
+        places = [image.place for image in members]
+        batches.append(batch if len(places) == len(batch) else batch.take(places))
+    return batches
+
+
 def _label_numbers(dataset: Dataset) -> Array:
     """List the different labels, or none if they are names."""
     rows = dataset.objects
-    has_numbers = "category_id" in rows and is_numeric(rows.table["category_id"].type)
-    return np.unique(rows["category_id"]) if has_numbers else np.zeros(0, np.int64)
+    if "category_id" not in rows or not is_numeric(rows.table["category_id"].type):
+        return np.zeros(0, np.int64)
+    return np.sort(to_numpy(rows.table["category_id"].unique()))
 
 
 def _are_equal(first: Any, second: Any) -> bool:
@@ -379,7 +418,8 @@ def _are_equal(first: Any, second: Any) -> bool:
         return bool(first.segments == second.segments)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):
         return len(first) == len(second) and all(map(_are_equal, first, second))
-    return bool(np.array_equal(first, second))
+    # An image without objects takes the shape of its batch's arrays.
+    return bool(np.array_equal(first, second)) or not (np.size(first) or np.size(second))
 
 
 def _listed_sigmas(sigmas: Any) -> list[float]:
@@ -389,20 +429,15 @@ def _listed_sigmas(sigmas: Any) -> list[float]:
         raise InputError("sigmas must be an array of numbers.") from None
 
 
-def _keys(given_id: Any, target: Any, prediction: Any, number: int) -> tuple[str | None, object]:
-    """Give an image's `id` and `key`."""
-    stated = (side.get("image_id") for side in (target, prediction) if isinstance(side, Mapping))
-    first = next((one for one in (given_id, *stated) if one is not None), None)
-    image_id = _one_id(first, f"image {number} of the batch")
-    return image_id, uuid.uuid4() if image_id is None else image_id
-
-
-def _one_id(given: Any, where: str) -> str | None:
+def _image_id(given: Any, target: Any, prediction: Any, place: int) -> str | None:
     """Read an id, which a loader may wrap in an array or repeat for each box."""
-    given = plain(given)
-    ids = set(map(cell_text, given if isinstance(given, list | tuple) else [given]))
-    if len(ids) != 1:
-        raise InputError(f"{where} has {counted(len(ids), 'image id')}. Give one.")
+    for side in (target, prediction):
+        if given is None and (type(side) is dict or isinstance(side, Mapping)):
+            given = side.get("image_id")
+    if given is None or not isinstance(given := plain(given), list | tuple):
+        return None if given is None else cell_text(given)
+    if len(ids := set(map(cell_text, given))) != 1:
+        raise InputError(f"{_where(place)} has {counted(len(ids), 'image id')}. Give one.")
     return ids.pop()
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array, offsets_of, reduce_lists, stable_order
+from vernier_arrow.core.arrays import Array, reduce_lists, stable_order
 from vernier_arrow.core.arrow import column, from_numpy
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.truth import Truth
@@ -77,11 +77,16 @@ def box_area(boxes: Array) -> Array:
 def as_xywh(boxes: Array, box_format: str) -> Array:
     if box_format == "yxyx":
         return as_xywh(boxes[:, [1, 0, 3, 2]], "xyxy")
+    if box_format == "xywh":
+        return boxes
+    converted = np.array(boxes, np.float64, order="C")
+    # Subtracting complex numbers takes x and y at once: numpy is slow on an axis of two.
+    first, second = converted.view(np.complex128).T
     if box_format == "xyxy":
-        return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-    if box_format == "cxcywh":
-        return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]])
-    return boxes
+        second -= first
+    else:
+        first -= (boxes * 0.5).astype(np.float64, "C", copy=False).view(np.complex128)[:, 1]
+    return converted
 
 
 def look_like_fractions(boxes: Array) -> bool:
@@ -139,10 +144,10 @@ class BoxOverlap:
         (strip,) = self._strips(objects.cell, boxes[:, 0] + boxes[:, 2] / 2)
         self._listing = stable_order(strip)
         self._y = np.where(objects.crowd, np.nan, boxes[:, 1] + boxes[:, 3] / 2).take(self._listing)
-        farthest = reduce_lists(np.maximum, np.abs(boxes).max(axis=1), offsets, 0)
+        farthest = reduce_lists(np.maximum, np.abs(boxes).ravel(), 4 * offsets, 0)
         self._slack = farthest * 1e-7
-        sizes = np.bincount(strip, minlength=len(width) * _STRIPS)
-        self._strip_offsets = offsets_of(sizes).astype(np.int32)
+        steps = np.diff(strip.take(self._listing), prepend=-1, append=len(width) * _STRIPS)
+        self._strip_offsets = np.repeat(np.arange(len(steps), dtype=np.int32), steps)
 
     def _covered(self, boxes: Array) -> Array:
         return boxes + np.array([0, 0, 1, 1]) if self._extra_pixel else boxes

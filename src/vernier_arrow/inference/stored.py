@@ -22,7 +22,7 @@ from vernier_arrow.geometry.pixels.reading import read_masks
 from vernier_arrow.images.corruptions import Variant
 from vernier_arrow.images.files import ImageFile
 from vernier_arrow.inference.label_maps import predicted_maps
-from vernier_arrow.readers.formats.predictions import copy_outputs, read_outputs
+from vernier_arrow.readers.formats.batches import copy_batch, read_batches
 from vernier_arrow.readers.tabular.sources import read_arrow
 from vernier_arrow.storage.atomic import TEMPORARY_SUFFIX, write_files
 from vernier_arrow.storage.encoding import parquet_bytes
@@ -48,8 +48,8 @@ def prediction_table(returned: object, files: Sequence[ImageFile], settings: Set
     if not settings.has_detections:
         return predicted_maps(returned, files, settings)
     ids, geometry = [file.id for file in files], GEOMETRIES[settings.iou_type]
-    outputs = copy_outputs(returned, geometry, is_truth=False)
-    dataset = read_outputs(outputs, geometry, is_truth=False, image_id=ids)
+    batch = copy_batch(returned, geometry, is_truth=False)
+    dataset = read_batches([batch], geometry, is_truth=False, image_id=ids)
     rows = dataset.objects
     counts = np.bincount(rows["entry"], minlength=len(files))
     offsets = from_numpy(offsets_of(counts).astype(np.int32))

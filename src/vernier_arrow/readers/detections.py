@@ -9,6 +9,7 @@ from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.canonical import MASK_FORMS, Dataset, Rows
 from vernier_arrow.core.detections import Detections
 from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.resizing import Resizing
 from vernier_arrow.core.settings import Reading
 from vernier_arrow.core.text import counted, listed
 from vernier_arrow.core.threads import side_by_side
@@ -96,10 +97,9 @@ def _in_truth_units(
         if reading.box_units is None:
             check_same_units(rows, boxes, truth)
         return replace(instances, rows=rows, boxes=boxes)
-    if reading.box_units == "fractions" or reading.resized:
-        sizes = np.where(
-            instances.image[:, None] < 0, 1, instances.sizes
-        )  # those are left out later
+    if reading.box_units == "fractions" or Resizing.parse(reading.resized):
+        sizes = instances.sizes
+        sizes[np.flatnonzero(instances.image < 0)] = 1  # those are left out later
         rows, boxes = in_pixels(rows, boxes, sizes, reading, dataset.defaults)
     return replace(instances, rows=rows, boxes=boxes)
 

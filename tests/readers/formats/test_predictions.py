@@ -23,7 +23,7 @@ from support.records import (
 
 import vernier_arrow as va
 from vernier_arrow.geometry import GEOMETRIES
-from vernier_arrow.readers.formats.predictions import copy_outputs
+from vernier_arrow.readers.formats.batches import copy_batch
 
 OBJECTS = truth()["annotations"]
 
@@ -103,7 +103,7 @@ def test_dense_masks_become_pycocotools_run_lengths(shape):
     densities = np.array([0, 0.05, 0.5, 0.95, 1])[:, None, None]
     masks = np.random.default_rng(0).random((5, *shape)) < densities
     given = {"masks": masks, "labels": [1] * 5, "scores": [0.5] * 5}
-    (output,) = copy_outputs([given], GEOMETRIES["segm"], is_truth=False)
+    (output,) = copy_batch([given], GEOMETRIES["segm"], is_truth=False).parts
     for pixels, encoded in zip(masks, output["masks"], strict=True):
         compressed = mask.frPyObjects(encoded | {"counts": encoded["counts"].tolist()}, *shape)
         assert compressed == mask.encode(np.asfortranarray(pixels, np.uint8))

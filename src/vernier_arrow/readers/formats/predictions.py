@@ -4,24 +4,22 @@ This is its one reader, for files, `Evaluator`, `StreamingEvaluator` and `run`. 
 targets, which have no scores, are a truth of the same form.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array, offsets_of
-from vernier_arrow.core.arrow import flatten, from_numpy, is_list, to_numpy
+from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.arrow import flatten, from_numpy, is_list
 from vernier_arrow.core.canonical import Dataset
 from vernier_arrow.core.settings import Reading
-from vernier_arrow.core.text import brief, plain_name
+from vernier_arrow.core.text import plain_name
 from vernier_arrow.geometry.base import Geometry
-from vernier_arrow.geometry.box import BOX
 from vernier_arrow.geometry.keypoints import KEYPOINTS
 from vernier_arrow.geometry.mask import MASK
-from vernier_arrow.geometry.oriented import CROSSED, GO_ROUND, POLY, Quadrilaterals
+from vernier_arrow.geometry.oriented import POLY
 from vernier_arrow.readers.formats import fields
 from vernier_arrow.readers.formats.columns import (
     image_columns,
@@ -30,21 +28,17 @@ from vernier_arrow.readers.formats.columns import (
     one_row_each,
     seen_images,
 )
+from vernier_arrow.readers.formats.dense_masks import encoded_column
 from vernier_arrow.readers.formats.source import Content, Format, Source
 from vernier_arrow.readers.formats.tables import table_content
-from vernier_arrow.readers.tabular.nested import explode_lists, plain
+from vernier_arrow.readers.tabular.nested import explode_lists
 from vernier_arrow.readers.tabular.records import Records, Values
 from vernier_arrow.readers.tabular.sources import Document
-
-# One image's dict. Each value has an element per object: an array if all are numbers, else a list.
-Output: TypeAlias = dict[str, Any]
+from vernier_arrow.readers.tabular.tensors import as_list, as_lists, end_to_end, plain
 
 _OF_TRUTH = {"iscrowd": fields.CROWD, "ignore": ("ignore", "difficult"), "area": ("area",)}
 _PREDICTED = frozenset(map(plain_name, (*fields.BOX, *fields.POLY, *fields.SCORE, *fields.CLASS)))
-# The number of axes of a usual array, and the length of the last if it is fixed.
-_USUAL_AXES = {"score": (1,), "area": (1,), BOX.column: (2, 4), KEYPOINTS.column: (3, 3)}
-_MASK_PROBLEM = "a mask must be a height × width array of flags or probabilities, or COCO's RLE."
-_MASK_FIX = "Apply a sigmoid to logits, and name polygons 'segmentation'."
+_NOTHING = np.zeros(0)
 
 
 def _sniff(source: Source) -> Content | None:
@@ -59,7 +53,7 @@ def _read(source: Source) -> Dataset | None:
     if images.typed_by_hand or not counted_by or not _holds_lists(images, counted_by):
         return None
     images = _with_plain_ids(images)
-    return replace(_dataset(images, source), seen=seen_images(images, source))
+    return replace(outputs_dataset(images, source), seen=seen_images(images, source))
 
 
 MODEL_OUTPUT = Format("boxes, scores and labels for each image", _sniff, _read, is_table=True)
@@ -76,62 +70,15 @@ def _keyed_by_image(opened: Records | Document, name: str) -> Records | None:
     return Records.from_rows(rows, name, lambda row: f"image {ids[row]}")
 
 
-def read_outputs(
-    outputs: Sequence[Output], geometry: Geometry, is_truth: bool, **per_image: Values
-) -> Dataset:
-    """Make canonical tables of what `copy_outputs` gave, and columns such as `image_id`."""
-    ids = per_image["image_id"]
-    images = Records.from_rows(outputs, _side(is_truth), lambda row: f"image {ids[row]}")
-    return _dataset(images.with_columns(per_image), Source(None, geometry, is_truth))
-
-
-def copy_outputs(given: Sequence[Any], geometry: Geometry, is_truth: bool) -> list[Output]:
-    """Copy what is needed of a batch of dicts, and refuse it now if it could not be read later.
-
-    Tensors leave their device and masks become run lengths, so that an epoch fits in memory.
-    """
-    batch = Records(_side(is_truth), len(given), {}, lambda row: f"image {row} of the batch")
-    outputs, needs_reading = [], False
-    for row, image in enumerate(given):
-        keys = _keys(tuple(image), geometry, is_truth) if isinstance(image, Mapping) else {}
-        counted_by = keys.get("class" if is_truth else "score")
-        if counted_by is None or image[counted_by] is None:
-            needed = geometry.field.tensor_key + (" and" if is_truth else ", scores and")
-            fix = f"Give a dict of {needed} labels, empty if there are no objects."
-            raise batch.error(row, f"got {brief(image)}.", fix, code="not-a-prediction")
-        try:
-            output = {key: _copied(image[key], key) for key in keys.values()}
-        except _BadMaskError:
-            raise batch.error(row, _MASK_PROBLEM, _MASK_FIX, code="bad-mask") from None
-        outputs.append({key: values for key, values in output.items() if values is not None})
-        needs_reading = needs_reading or not _is_plainly_valid(outputs[-1], keys, geometry)
-    if needs_reading:
-        images = Records.from_rows(outputs, batch.name, batch.locate)
-        images = images.with_columns({"image_id": from_numpy(np.arange(len(outputs)))})
-        rows = _dataset(images, Source(None, geometry, is_truth)).objects
-        if POLY.column in rows:
-            corners = to_numpy(flatten(rows.table[POLY.column])[0])
-            rows.refuse(_are_crossed(corners), CROSSED, GO_ROUND, "self-crossing")
-    return outputs
-
-
-def field_of(output: Output, name: str, geometry: Geometry, is_truth: bool) -> Any:
-    """Get an output's "class", "score" or canonical column, however it is spelled; else None."""
-    return output.get(_keys(tuple(output), geometry, is_truth).get(name, ""))
-
-
 def _default_reading(images: Records) -> Reading:
     """Give the box format that a name implies: a model's `boxes` are xyxy, COCO's `bbox` is not."""
     has_corners = images.find(*fields.CORNER_BOXES) and not images.find("bbox", "box")
     return Reading("xyxy" if has_corners else None)
 
 
-def _side(is_truth: bool) -> str:
-    return "the targets" if is_truth else "the predictions"
-
-
-def _dataset(images: Records, source: Source) -> Dataset:
-    columns = _columns(images, source.geometry, source.is_truth)
+def outputs_dataset(images: Records, source: Source) -> Dataset:
+    """Make canonical tables of a record for each image."""
+    columns = output_columns(images, source.geometry, source.is_truth)
     columns = {name: column for name, column in columns.items() if _holds_lists(images, column)}
     counted_by = images.find(*(fields.CLASS if source.is_truth else fields.SCORE))
     assert counted_by is not None
@@ -141,7 +88,7 @@ def _dataset(images: Records, source: Source) -> Dataset:
     images = images.with_columns({column: _joined(cells) for column, cells in lists.items()})
     objects, parent = explode_lists(images, [*lists])
     if dense := objects.find(MASK.tensor_key):
-        objects = objects.with_columns({MASK.column: _encoded(objects, dense)})
+        objects = objects.with_columns({MASK.column: encoded_column(objects, dense)})
     defaults, entry = _default_reading(objects), from_numpy(parent)
     if not source.is_truth:
         ids = {name: values.take(entry) for name, values in image_columns(images).items()}
@@ -153,7 +100,7 @@ def _dataset(images: Records, source: Source) -> Dataset:
     )
 
 
-def _columns(images: Records, geometry: Geometry, is_truth: bool) -> dict[str, str]:
+def output_columns(images: Records, geometry: Geometry, is_truth: bool) -> dict[str, str]:
     """Find the columns that may have an element per object, by what they hold."""
     shape = geometry.field
     spellings: dict[str, tuple[str, ...]] = {"class": fields.CLASS, "name": fields.CLASS_NAME}
@@ -167,12 +114,6 @@ def _columns(images: Records, geometry: Geometry, is_truth: bool) -> dict[str, s
         if column := images.without(columns.values()).find(*choices):
             columns[name] = column
     return columns
-
-
-@lru_cache(64)  # every image of a model has the same keys
-def _keys(keys: tuple[Any, ...], geometry: Geometry, is_truth: bool) -> dict[str, str]:
-    named = {key: None for key in keys if isinstance(key, str)}
-    return _columns(Records.from_rows([named], _side(is_truth)), geometry, is_truth)
 
 
 def _holds_lists(images: Records, column: str) -> bool:
@@ -224,7 +165,7 @@ def _counts(cells: Values) -> Array:
 
 
 def _length(cell: Any) -> int:
-    if getattr(cell, "ndim", 0) > 0 or isinstance(cell := _listed(cell), list):
+    if getattr(cell, "ndim", 0) > 0 or isinstance(cell := as_list(cell), list):
         return len(cell)
     return int(cell is not None)
 
@@ -238,10 +179,6 @@ def _check_points(images: Records, cells: Values) -> None:
             raise images.error(row, problem, fix, code="bad-keypoints")
 
 
-def _listed(cell: Any) -> Any:
-    return list(cell) if isinstance(cell, tuple) else plain(cell)
-
-
 def _joined(cells: Values) -> Values:
     """Join the images' arrays into one Arrow column, without a Python object for each number.
 
@@ -249,150 +186,6 @@ def _joined(cells: Values) -> Values:
     """
     if isinstance(cells, pa.Array):
         return cells
-    arrays, counts = [], []
-    for cell in cells:
-        if cell is None or (isinstance(cell, list) and not cell):
-            counts.append(0)
-            continue
-        ndim = getattr(cell, "ndim", 0)
-        if not (0 < ndim < 3 or (ndim == 3 and cell.shape[2] <= 3)):  # others may be masks
-            return cells
-        counts.append(len(cell))
-        if len(cell):
-            arrays.append(_as_array(cell))
-    forms = {(array.shape[1:], array.dtype.kind in "iuf") for array in arrays}
-    if len(forms) != 1 or not arrays[0].size or not forms.pop()[1]:
-        return cells
-    joined = np.concatenate(arrays)
-    elements = from_numpy(joined.astype(joined.dtype.newbyteorder("="), copy=False).ravel())
-    for size in () if joined.shape[1:] == (1,) else joined.shape[:0:-1]:
-        elements = pa.FixedSizeListArray.from_arrays(elements, size)
-    return pa.LargeListArray.from_arrays(from_numpy(offsets_of(np.array(counts))), elements)
-
-
-def _as_array(values: Any, is_large: bool = False) -> Array:
-    """Read a tensor, which may be on a device, need gradients, or have a type that numpy lacks."""
-    if hasattr(values, "is_floating_point"):
-        values = values.detach().cpu()
-        is_half = values.is_floating_point() and values.element_size() < 4
-        values = (values.float() if is_half else values).numpy()
-    elif not (is_large or isinstance(values, np.ndarray)):
-        values = plain(values)
-    array = np.asarray(values)
-    return array.astype(np.float32) if array.dtype == np.float16 else array
-
-
-def _copied(values: Any, key: str) -> Any:
-    if plain_name(key) == MASK.tensor_key and values is not None:
-        try:
-            return [_run_lengths(mask) for mask in values]
-        except TypeError:
-            raise _BadMaskError from None
-    try:
-        array = _as_array(values)
-    except ValueError:  # of unequal lengths, as the keypoints of different skeletons are
-        return [plain(element) for element in values]
-    if array.ndim and array.dtype.kind in "biuf" and plain_name(key) != MASK.column:
-        return array.copy()
-    values = _listed(values)
-    return [plain(element) for element in values] if isinstance(values, list) else values
-
-
-def _is_plainly_valid(output: Output, keys: dict[str, str], geometry: Geometry) -> bool:
-    """Tell quickly that the usual output would be read. False only means that it must be tried."""
-    if keys.get(geometry.field.column) not in output:
-        return False
-    lengths = set()
-    for name, key in keys.items():
-        if (values := output.get(key)) is None:
-            continue
-        if not isinstance(values, np.ndarray | list):
-            return False
-        lengths.add(len(values))
-        if len(values) and not _has_usual_form(values, name):
-            return False
-    return len(lengths) == 1
-
-
-def _has_usual_form(values: Array | list[Any], name: str) -> bool:
-    if isinstance(values, list):
-        return all(isinstance(mask, _RunLengths) for mask in values)
-    kind, shape = values.dtype.kind, values.shape[1:]
-    if name in ("iscrowd", "ignore"):
-        return not shape and {*values.tolist()} <= {0, 1}
-    if kind == "b" or (kind == "f" and not np.isfinite(values).all()):
-        return False
-    if name == "class":
-        return not shape and (kind != "f" or not (values % 1).any())
-    if name == POLY.column:
-        return shape in ((8,), (4, 2)) and not _are_crossed(values).any()
-    return name in _USUAL_AXES and (values.ndim, *shape[-1:]) == _USUAL_AXES[name]
-
-
-def _are_crossed(corners: Array) -> Array:
-    return Quadrilaterals.of(corners.reshape(-1, 8).astype(np.float64)).cross_themselves()
-
-
-class _RunLengths(dict[str, Any]):
-    """COCO's uncompressed RLE, made here from pixels and so known to be valid."""
-
-
-class _BadMaskError(ValueError):
-    pass
-
-
-def _encoded(objects: Records, column: str) -> Values:
-    """Turn a column of masks into COCO's run lengths, which they may be already."""
-    masks = objects.columns[column]()
-    if isinstance(masks, pa.Array) and not is_list(masks.type):
-        return masks
-    encoded = []
-    for row, mask in enumerate(masks):
-        try:
-            encoded.append(_run_lengths(mask))
-        except _BadMaskError:
-            raise objects.error(row, _MASK_PROBLEM, _MASK_FIX, code="bad-mask") from None
-    return encoded
-
-
-def _run_lengths(mask: Any) -> Any:
-    if mask is None or isinstance(mask, _RunLengths | str):
-        return mask
-    if not isinstance(mask, np.ndarray) and isinstance(mask, Mapping):
-        return dict(mask)
-    try:
-        pixels = _matrix(mask) if isinstance(mask, pa.Scalar) else _as_array(mask, is_large=True)
-        pixels = pixels[0] if pixels.ndim == 3 and len(pixels) == 1 else pixels  # Mask R-CNN's
-        height, width = pixels.shape
-        counts = _run_counts(_is_set(pixels))
-    except (TypeError, ValueError):
-        raise _BadMaskError from None
-    return _RunLengths(size=[height, width], counts=counts.astype(np.int32))
-
-
-def _run_counts(is_set: Array) -> Array:
-    """Encode a (height, width) array of flags as COCO's counts: column by column, a gap first."""
-    height, width = is_set.shape
-    # Comparing rows reads memory in order, and sorting the few edges costs less than transposing.
-    row, column = np.divmod(np.flatnonzero(is_set[1:] != is_set[:-1]), width)
-    at_top = np.flatnonzero(is_set[0] != np.append(False, is_set[-1, :-1]))
-    edges = np.concatenate([[0], at_top * height, column * height + row + 1, [is_set.size]])
-    edges.sort()
-    return np.diff(edges)
-
-
-def _is_set(pixels: Array) -> Array:
-    if pixels.dtype == bool and pixels.size:
-        return pixels
-    if not (pixels.min() >= 0 and (pixels.max() <= 1 or ((pixels == 0) | (pixels == 255)).all())):
-        raise ValueError
-    return pixels > (0.5 if pixels.dtype.kind == "f" else 0)
-
-
-def _matrix(mask: pa.Scalar) -> Array:
-    values, shape = mask.values, [len(mask)]
-    while is_list(values.type):
-        values, offsets = flatten(values)
-        (length,) = np.unique(np.diff(offsets))
-        shape.append(length)
-    return to_numpy(values).reshape(shape)
+    arrays = [_NOTHING if c is None or (type(c) is list and not c) else c for c in cells]
+    joined = end_to_end(arrays)
+    return as_lists(*joined) if joined and joined[0].size else cells

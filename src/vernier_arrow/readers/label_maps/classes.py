@@ -11,8 +11,8 @@ from vernier_arrow.core import benchmarks, limits
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.text import brief, listed, whole_number
 from vernier_arrow.geometry.label_maps import LARGEST_LABEL
-from vernier_arrow.readers.tabular.nested import plain
 from vernier_arrow.readers.tabular.sources import as_file
+from vernier_arrow.readers.tabular.tensors import plain
 from vernier_arrow.storage.inputs import reading_inputs
 
 USUAL_VOID = 255

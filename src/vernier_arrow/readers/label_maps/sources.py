@@ -17,8 +17,8 @@ from vernier_arrow.core.text import brief
 from vernier_arrow.core.threads import in_parallel
 from vernier_arrow.geometry.label_maps import LARGEST_LABEL, LabelMap
 from vernier_arrow.readers.formats.images import open_image
-from vernier_arrow.readers.tabular.nested import plain
 from vernier_arrow.readers.tabular.sources import as_file, read_arrow
+from vernier_arrow.readers.tabular.tensors import as_array, plain
 from vernier_arrow.storage.files import File, split_extension
 from vernier_arrow.storage.inputs import note_input, reading_inputs
 from vernier_arrow.storage.paths import AnyPath, children, is_path, locate, resolved
@@ -305,7 +305,7 @@ def as_pixels(given: Any, where: object) -> Array:
     """Take an array, a tensor or a picture as (height, width) whole numbers."""
     if type(given) is not np.ndarray:
         with suppress(ValueError, TypeError, RuntimeError):
-            given = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
+            given = as_array(given, is_large=True)
     shape: tuple[int, ...] = getattr(given, "shape", ())
     if len(shape) == 3 and 1 in (shape[0], shape[2]):
         given = given[0] if shape[0] == 1 else given[:, :, 0]

@@ -12,6 +12,7 @@ from vernier_arrow.core.arrays import Array, offsets_of, owners
 from vernier_arrow.core.arrow import flatten, is_list
 from vernier_arrow.core.text import brief
 from vernier_arrow.readers.tabular.records import Records, Values
+from vernier_arrow.readers.tabular.tensors import plain
 
 _FORMS = "Give a list of objects, or an object of equally long lists."
 
@@ -71,13 +72,6 @@ def _as_list(cell: Any) -> Any:
         is_small = cell and 0 <= getattr(cell[0], "ndim", -1) < 2
         return [plain(item) for item in cell] if is_small else list(cell)
     return list(cell) if getattr(cell, "ndim", 0) > 2 else plain(cell)
-
-
-def plain(value: Any) -> Any:
-    """Turn a tensor of any dtype, on any device, into lists, without importing its library."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
 
 
 def _of_arrow(images: Records, column: str, cells: pa.Array) -> tuple[Records, Array]:

@@ -123,7 +123,7 @@ def as_records(opened: Records | Document, name: str) -> Records:
 
 
 def is_coco(document: Document) -> bool:
-    return "annotations" in map(plain_name, document)
+    return "annotations" in (plain_name(key) for key in document if isinstance(key, str))
 
 
 def is_coco_object(source: object) -> bool:

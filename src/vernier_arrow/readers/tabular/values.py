@@ -140,7 +140,7 @@ def flags(records: Records, column: str | None) -> Array:
     if column is None:
         return np.zeros(records.length, bool)
     array = records.array(column)
-    if pa.types.is_integer(array.type) and not array.null_count:
+    if (is_numeric(array.type) or pa.types.is_boolean(array.type)) and not array.null_count:
         values = to_numpy(array)
         if ((values == 0) | (values == 1)).all():
             return values.astype(bool)

@@ -1,0 +1,70 @@
+"""Tensors and arrays of any library and on any device, without importing that library."""
+
+from collections.abc import Sequence
+from itertools import compress
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from vernier_arrow.core.arrays import Array, offsets_of
+from vernier_arrow.core.arrow import from_numpy
+
+
+def plain(value: Any) -> Any:
+    """Turn a tensor of any dtype into lists."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
+
+
+def as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else plain(value)
+
+
+def as_array(values: Any, is_large: bool = False) -> Array:
+    """Read a tensor, which may be on a device, need gradients, or have a type that numpy lacks."""
+    if hasattr(values, "is_floating_point"):
+        if not getattr(values, "is_cpu", False) or values.requires_grad:
+            values = values.detach().cpu()
+        is_half = values.element_size() < 4 and values.is_floating_point()
+        values = (values.float() if is_half else values).numpy()
+    elif not (is_large or isinstance(values, np.ndarray)):
+        values = plain(values)
+    array = np.asarray(values)
+    return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def end_to_end(cells: Sequence[Any]) -> tuple[Array, list[int]] | None:
+    """Copy arrays into one, and count the rows of each.
+
+    None unless those with any rows are of one shape, and all numbers or all flags. Images' masks
+    are too large to be joined.
+    """
+    if set(map(type, cells)) != {np.ndarray}:
+        if not all(map(_has_small_rows, cells)):
+            return None
+        cells = list(map(as_array, cells))
+    try:
+        counts = list(map(len, cells))
+        filled = list(compress(cells, counts)) or cells[:1]
+        kinds = {dtype.kind for dtype in set(map(attrgetter("dtype"), filled))}
+        if not (kinds <= {*"iuf"} or kinds == {"b"}) or not _has_small_rows(filled[0]):
+            return None
+        return as_array(np.concatenate(filled)), counts
+    except (IndexError, TypeError, ValueError):  # no arrays, one without an axis, or unlike shapes
+        return None
+
+
+def _has_small_rows(cell: Any) -> bool:
+    ndim = getattr(cell, "ndim", 0)
+    return ndim in (1, 2) or (ndim == 3 and cell.shape[2] <= 3)
+
+
+def as_lists(joined: Array, counts: Sequence[int]) -> pa.Array:
+    """Cut an array's rows into Arrow lists of these lengths."""
+    elements = from_numpy(joined.astype(joined.dtype.newbyteorder("="), copy=False).ravel())
+    for size in () if joined.shape[1:] == (1,) else joined.shape[:0:-1]:
+        elements = pa.FixedSizeListArray.from_arrays(elements, size)
+    return pa.LargeListArray.from_arrays(from_numpy(offsets_of(np.array(counts))), elements)
