@@ -2,6 +2,7 @@ import copy
 import json
 import subprocess
 import sys
+from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from support.dropin import OURS, THEIRS, arrays, awkward, both, loaded
 from support.helpers import ROOT, detections, truth, write_json
 
 from vernier_arrow.compat import COCO
-from vernier_arrow.compat.coco import unopened
+from vernier_arrow.compat.coco import deferred
 
 PUBLIC = ("dataset", "anns", "imgs", "cats", "imgToAnns", "catToImgs")
 
@@ -30,9 +31,9 @@ def test_every_dict_is_pycocotools(iou_type, from_files, tmp_path):
 def test_images_and_classes_are_known_without_opening_the_annotations(tmp_path):
     gt, _ = loaded(OURS, truth(), detections(), tmp_path)
     assert (gt.getCatIds(catNms=["class 5"]), gt.loadImgs(3)[0]["id"]) == ([5], 3)
-    assert unopened(gt) and unopened(copy.deepcopy(gt))
+    assert deferred(gt) and deferred(copy.deepcopy(gt))
     assert gt.getAnnIds(1) == [1, 2, 3, 4]
-    assert not unopened(gt)
+    assert not deferred(gt)
 
 
 def assign_dataset(gt):
@@ -94,6 +95,44 @@ def test_the_callers_dicts_are_completed_and_edits_to_them_count(use_cats):
         evaluation.params.useCats, evaluation.params.imgIds = use_cats, [1, 2, 5]
         evaluation.evaluate()
         return arrays(evaluation), results
+
+    both(script)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda results: results[0].update(image_id=2),
+        lambda results: results[0].update(category_id=2, score=1),
+        lambda results: results[0].update(id=9),
+        lambda results: results.reverse(),
+        lambda results: results.clear(),
+    ],
+    ids=range(5),
+)
+@pytest.mark.parametrize("has_repeats", [False, True])
+def test_the_index_is_of_the_dicts_as_they_were_loaded(edit, has_repeats):
+    def script(classes):
+        gt, results = loaded(classes, truth(), detections())[0], detections()
+        dt = gt.loadRes(results := results + results[: 5 * has_repeats])
+        edit(results)
+        evaluation = classes[1](gt, dt, "bbox")
+        evaluation.evaluate()
+        return arrays(evaluation), dt.dataset, dt.anns, dt.imgToAnns, dt.catToImgs
+
+    both(script)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_an_array_of_results_is_copied_when_it_is_loaded(dtype):
+    def script(classes):
+        gt = loaded(classes, truth(), detections())[0]
+        rows = [[d["image_id"], *d["bbox"], d["score"], d["category_id"]] for d in detections()]
+        with redirect_stdout(None):  # pycocotools counts the rows aloud
+            evaluation = classes[1](gt, gt.loadRes(rows := np.array(rows, dtype)), "bbox")
+        rows[:, 3] = 0
+        evaluation.evaluate()
+        return arrays(evaluation), evaluation.cocoDt.anns
 
     both(script)
 

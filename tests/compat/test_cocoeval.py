@@ -9,7 +9,7 @@ from support.helpers import detections, quietly, refused, truth, warned
 
 import vernier_arrow as va
 from vernier_arrow.compat import COCOeval
-from vernier_arrow.compat.coco import unopened
+from vernier_arrow.compat.coco import deferred
 from vernier_arrow.compat.inherited import BaseCOCOeval
 
 
@@ -99,7 +99,7 @@ def test_the_usual_script_prints_the_same_and_makes_no_dicts(tmp_path):
     evaluation = evaluated(OURS, truth(), dt, folder=tmp_path)
     evaluation.accumulate()
     evaluation.summarize()
-    assert unopened(evaluation.cocoGt) and unopened(evaluation.cocoDt)
+    assert deferred(evaluation.cocoGt) and deferred(evaluation.cocoDt)
     assert not {"evalImgs", "ious", "_gts", "_dts"} & set(vars(evaluation))
     both(lambda classes: five_lines(classes, tmp_path / "gt.json", tmp_path / "dt.json", "bbox"))
 

@@ -5,41 +5,34 @@
 """
 
 import json
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.readers.tabular.json_routes import float_table, pieces, whole_numbers
+from vernier_arrow.core.arrow import column, flat_values, is_numeric
+from vernier_arrow.core.memory import without_collection
+from vernier_arrow.core.threads import using_threads
+from vernier_arrow.readers.tabular.like_records import like_records
+from vernier_arrow.readers.tabular.tensors import float_array
 
 Columns = dict[str, Array]  # named as an annotation's keys are
 
 _UNUSUAL = (msgspec.DecodeError, OverflowError, UnicodeDecodeError)
-_PIECE = 2048  # records whose structs stay in cache
+PLACING = ("image_id", "category_id")
+_NUMBERS, _WHOLE = (*PLACING, "score"), (*PLACING, "id", "iscrowd")
 
 
-class _Placed(msgspec.Struct, gc=False):
+class _Object(msgspec.Struct, gc=False):
     image_id: float
     category_id: float
     bbox: tuple[float, float, float, float]
-
-
-class _Object(_Placed, gc=False):
     id: float
     area: float
     iscrowd: float
-
-
-class _Detection(_Placed, gc=False):
-    score: float
-    caption: msgspec.UnsetType = msgspec.UNSET  # `loadRes` treats a file of captions differently
-
-
-class _Loaded(_Placed, gc=False):
-    score: float
-    id: float
-    area: float
 
 
 def parse(data: bytes | msgspec.Raw) -> Any:
@@ -49,48 +42,66 @@ def parse(data: bytes | msgspec.Raw) -> Any:
         return json.loads(bytes(data))  # which also takes NaN, and raises what callers expect
 
 
-def read_truth(data: bytes) -> tuple[dict[str, Any], bytes, Columns] | None:
-    """Read the document with its annotations left out, their text, and their columns."""
+@without_collection()
+def read_truth(data: bytes) -> tuple[dict[str, Any], Columns] | None:
+    """Read the document with its annotations left out, and their columns."""
     try:
         sections = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
-        text = sections.get("annotations", b"")
-        objects = msgspec.json.decode(text, type=list[_Object])
-        table = float_table(objects, 9)
-        number, is_crowd = whole_numbers(table[:, 6]), whole_numbers(table[:, 8])
-        columns = _placed(table) | {"id": number, "area": table[:, 7], "iscrowd": is_crowd}
+        objects = msgspec.json.decode(sections.get("annotations", b""), type=list[_Object])
     except _UNUSUAL:
         return None
-    if not np.diff(np.sort(columns["id"])).all():
+    names = _Object.__struct_fields__
+    columns = _with_whole_ids({n: float_array([*map(attrgetter(n), objects)]) for n in names})
+    if columns is None or not np.diff(np.sort(columns["id"])).all():
         return None  # the last annotation with an id stands in for all that have it
     document: dict[str, Any] = {
         key: [] if key == "annotations" else parse(raw) for key, raw in sections.items()
     }
-    return document, bytes(text), columns | {"ignore": columns["iscrowd"] != 0}
+    return document, columns | {"ignore": columns["iscrowd"] != 0}
 
 
 def read_boxes(data: bytes) -> Columns | None:
     """Read a list of results, with the ids and areas that `loadRes` gives them."""
-    decoder = msgspec.json.Decoder(list[_Detection])
-    try:
-        table = np.concatenate([float_table(decoder.decode(piece), 7) for piece in pieces(data)])
-        columns = _placed(table) | {"score": table[:, 6].copy()}
-    except _UNUSUAL:
+    with using_threads(None):
+        table = like_records(data, skip=["segmentation"])
+    types = dict(zip(table.column_names, table.schema.types, strict=True)) if table else {}
+    if (
+        table is None
+        or "caption" in types  # `loadRes` treats a file of captions differently
+        or types.get("bbox") != pa.list_(pa.float64(), 4)
+        or not all(name in types and is_numeric(types[name]) for name in _NUMBERS)
+    ):
         return None
-    if not len(boxes := columns["bbox"]):
-        return None
-    return columns | {"id": np.arange(1, len(boxes) + 1), "area": boxes[:, 2] * boxes[:, 3]}
+    boxes = flat_values(table["bbox"].chunk(0))[0].reshape(-1, 4)
+    image, category, score = (column(table, name) for name in _NUMBERS)
+    return _as_loaded(image, category, score, boxes)
 
 
-def loaded_boxes(results: list[Any]) -> Columns | None:
-    """Copy the dicts that `loadRes` has completed, if they hold only Python's own numbers."""
-    try:
-        parts = (results[start : start + _PIECE] for start in range(0, len(results) + 1, _PIECE))
-        table = np.concatenate([float_table(msgspec.convert(p, list[_Loaded]), 9) for p in parts])
-        numbers = {"score": table[:, 6], "id": whole_numbers(table[:, 7]), "area": table[:, 8]}
-        columns = _placed(table) | numbers
-    except _UNUSUAL:
+def boxes_of_array(rows: Array) -> Columns | None:
+    """Read rows of image id, x, y, width, height, score and category id, as `loadRes` does."""
+    if rows.dtype != np.float64 or rows.shape[1:] != (7,) or not len(rows):
         return None
-    return columns if {list}.issuperset(type(result["bbox"]) for result in results) else None
+    return _as_loaded(rows[:, 0], rows[:, 6], rows[:, 5], rows[:, 1:5].copy())
+
+
+def _as_loaded(image: Array, category: Array, score: Array, boxes: Array) -> Columns | None:
+    columns = _with_whole_ids({"image_id": image, "category_id": category, "bbox": boxes})
+    added = {"id": np.arange(1, len(boxes) + 1), "area": boxes[:, 2] * boxes[:, 3]}
+    return columns and columns | added | {"score": score.astype(np.float64)}
+
+
+def _with_whole_ids(given: dict[str, Array | None]) -> Columns | None:
+    """Turn ids that were read as floats into integers. None unless they are surely exact."""
+    columns = {}
+    for name, values in given.items():
+        if values is None:
+            return None
+        if name in _WHOLE and values.dtype.kind == "f":
+            if not ((np.abs(values) < 2**53) & (values == np.rint(values))).all():
+                return None
+            values = values.astype(np.int64)
+        columns[name] = values
+    return columns
 
 
 def joined(parts: list[Columns]) -> Columns:
@@ -99,8 +110,3 @@ def joined(parts: list[Columns]) -> Columns:
 
 def taken(columns: Columns, rows: Array) -> Columns:
     return {name: values.take(rows, axis=0) for name, values in columns.items()}
-
-
-def _placed(table: Array) -> Columns:
-    image, category = whole_numbers(table[:, 0]), whole_numbers(table[:, 1])
-    return {"image_id": image, "category_id": category, "bbox": table[:, 2:6].copy()}

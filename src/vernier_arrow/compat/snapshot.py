@@ -7,6 +7,7 @@ Only values that pycocotools treats exactly as it would their float64 are taken.
 import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from operator import itemgetter
 from types import SimpleNamespace
@@ -14,16 +15,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from vernier_arrow.compat.coco import unopened
-from vernier_arrow.compat.files import Columns, loaded_boxes, taken
+from vernier_arrow.compat.coco import Unindexed, Unopened, deferred
+from vernier_arrow.compat.files import PLACING, Columns, joined, taken
 from vernier_arrow.compat.inherited import BaseCOCOeval, Params, overrides
 from vernier_arrow.core.arrays import Array, owners, ranges
+from vernier_arrow.readers.tabular.tensors import float_array
 
 Cells = dict[tuple[Any, Any], list[dict[str, Any]]]  # annotations by image id and category id
 
 _WHOLE = {int, bool, np.int64, np.int32}
 _DOUBLE = _WHOLE | {float, np.float64}
 _NUMBER = _DOUBLE | {np.float32}
+_PIECE = 4096  # dicts that stay in cache
 _NOTHING = SimpleNamespace(getAnnIds=lambda **_: [], loadAnns=lambda _: [])
 
 
@@ -133,8 +136,10 @@ def take_snapshot(truth: Any, results: Any, params: Any) -> tuple[Snapshot, dict
 
 
 def _from_file(coco: Any, needed: str, rules: Rules, images: list[Any]) -> Columns | None:
-    file = unopened(coco)
-    if not file or needed not in file.columns or overrides(coco, "getAnnIds", "loadAnns"):
+    file = deferred(coco)
+    if not isinstance(file, Unopened) or needed not in file.columns:
+        return None
+    if overrides(coco, "getAnnIds", "loadAnns"):
         return None
     listing, listed_ids = file.by_image
     first = np.searchsorted(listed_ids, images)
@@ -146,27 +151,55 @@ def _from_results(results: Any, rules: Rules, images: list[Any]) -> Columns | No
     """Read plain boxes from their dicts as they are now, without sorting those into cells."""
     if overrides(results, "getAnnIds", "loadAnns"):
         return None
-    categories = set(rules.categories) if rules.use_cats else []
-    columns = loaded_boxes(results.loadAnns(results.getAnnIds(images, categories)))
+    if not (columns := _from_unindexed(results, rules)):
+        categories = set(rules.categories) if rules.use_cats else []
+        columns = _boxes_of(results.loadAnns(results.getAnnIds(images, categories)), rules)
     if columns is None:
         return None
-    image = _positions(columns["image_id"], np.array(images))
+    image = positions(columns["image_id"], np.array(images))
     rows = np.flatnonzero(image >= 0)
     return _selected(columns, rows, image[rows], rules)
 
 
+def _from_unindexed(results: Any, rules: Rules) -> Columns | None:
+    """Read every dict, as the index would list them unless an id has been edited since loading."""
+    loaded = deferred(results)
+    if not isinstance(loaded, Unindexed) or not (columns := _boxes_of(loaded.results, rules)):
+        return None
+    is_numbered = (columns["id"] == np.arange(1, len(loaded.results) + 1)).all()
+    return columns if is_numbered and columns["image_id"].tolist() == loaded.image_ids else None
+
+
+def _boxes_of(results: list[dict[str, Any]], rules: Rules) -> Columns | None:
+    def read(piece: list[dict[str, Any]]) -> Columns:
+        ids = {key: _numbers(_field(piece, key), _WHOLE, np.int64) for key in PLACING}
+        return ids | _measured(piece, rules, is_truth=False)
+
+    try:
+        return joined([read(results[n : n + _PIECE]) for n in range(0, len(results) + 1, _PIECE)])
+    except (Unsupported, LookupError, OverflowError, TypeError):
+        return None
+
+
 def _selected(columns: Columns, rows: Array, image: Array, rules: Rules) -> Columns:
     """Take those of the rows whose category is evaluated. `image` has a position for each row."""
-    category = _positions(columns["category_id"].take(rows), np.array(rules.categories))
+    category = positions(columns["category_id"].take(rows), np.array(rules.categories))
     if (category < 0).any():
         kept = np.flatnonzero(category >= 0)
         rows, image, category = rows[kept], image[kept], category[kept]
     columns = {k: v for k, v in columns.items() if not k.endswith("_id")}
-    return taken(columns, rows) | {"image": image, "category": category}
+    is_whole = len(rows) == len(columns["id"]) and (rows[1:] > rows[:-1]).all()
+    return (columns if is_whole else taken(columns, rows)) | {"image": image, "category": category}
 
 
-def _positions(values: Array, among: Array) -> Array:
+def positions(values: Array, among: Array) -> Array:
     """Find each value's position, or -1."""
+    if (
+        len(values) > among.max(initial=0) and among.min() >= 0 and values.min() >= 0
+    ):  # a table repays
+        table = np.full(int(among.max()) + 2, -1)
+        table[among] = np.arange(len(among))
+        return table.take(values, mode="clip")
     order = np.argsort(among)
     nearest = order.take(np.searchsorted(among.take(order), values), mode="clip")
     return np.where(among.take(nearest) == values, nearest, -1)
@@ -178,16 +211,20 @@ def _from_dicts(cells: Cells, rules: Rules, images: list[Any], is_truth: bool) -
     keys = [key for key in cells if key[0] in image_of and key[1] in category_of]
     lists = [cells[key] for key in keys]
     records, counts = list(chain.from_iterable(lists)), np.array([*map(len, lists)], np.int64)
-
-    def field(name: str) -> list[Any]:
-        return list(map(itemgetter(name), records))
-
-    columns = {
+    return _measured(records, rules, is_truth) | {
         "image": np.array([image_of[key[0]] for key in keys], np.int64).repeat(counts),
         "category": np.array([category_of[key[1]] for key in keys], np.int64).repeat(counts),
-        "id": _numbers(field("id"), _WHOLE, np.int64),
-        "area": _areas(field("area"), rules),
     }
+
+
+def _field(records: list[dict[str, Any]], name: str) -> list[Any]:
+    return list(map(itemgetter(name), records))
+
+
+def _measured(records: list[dict[str, Any]], rules: Rules, is_truth: bool) -> Columns:
+    """Copy what pycocotools reads of each annotation, once it is in its cell."""
+    field = partial(_field, records)
+    columns = {"id": _numbers(field("id"), _WHOLE, np.int64), "area": _areas(field("area"), rules)}
     if is_truth:
         columns["iscrowd"] = _numbers(field("iscrowd"), _WHOLE, np.int64)
         columns["ignore"] = np.array(list(map(bool, field("ignore"))), bool)
@@ -205,16 +242,20 @@ def _from_dicts(cells: Cells, rules: Rules, images: list[Any], is_truth: bool) -
 
 
 def _numbers(values: list[Any], types: set[Any], kind: type = np.float64) -> Array:
+    if float in types and (floats := float_array(values)) is not None and floats.ndim == 1:
+        return floats
     require(_are(values, types))
     return np.fromiter(values, kind, len(values))
 
 
 def _matrix(rows: list[Any], width: int, types: set[Any]) -> Array:
+    if (floats := float_array(rows)) is not None and floats.shape[1:] == (width,):
+        return floats
     require({width}.issuperset(map(len, rows)))
     return _numbers(list(chain.from_iterable(rows)), types).reshape(-1, width)
 
 
 def _areas(values: list[Any], rules: Rules) -> Array:
-    if np.float32 in set(map(type, values)):  # numpy compares it with a rounded bound
-        require((np.array(rules.area_ranges, np.float32) == np.array(rules.area_ranges)).all())
-    return _numbers(values, _NUMBER | {np.uint32})  # the type of a mask's area
+    # numpy compares a float32 with a rounded bound.
+    are_exact = (np.array(rules.area_ranges, np.float32) == np.array(rules.area_ranges)).all()
+    return _numbers(values, (_NUMBER if are_exact else _DOUBLE) | {np.uint32})  # as a mask's is

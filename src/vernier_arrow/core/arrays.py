@@ -113,12 +113,3 @@ def blocks(lengths: Array, size: int) -> Iterator[slice]:
     cuts = np.searchsorted(offsets, np.arange(size, offsets[-1], size))
     bounds = sorted({0, *cuts.tolist(), len(lengths)})
     return (slice(start, stop) for start, stop in pairwise(bounds))
-
-
-def keep_freed_memory() -> None:
-    """Spare each run the page faults of its temporary arrays.
-
-    glibc keeps freed blocks up to the size of the largest that it has seen. This one is never
-    touched, so it costs nothing.
-    """
-    np.empty(30 << 20, np.uint8)

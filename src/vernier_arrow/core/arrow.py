@@ -98,3 +98,23 @@ def flat_values(lists: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
 
 def rows_as_lists(values: Array) -> pa.Array:
     return lists_from_numpy(values, np.arange(len(values) + 1) * int(np.prod(values.shape[1:])))
+
+
+def bytes_of(strings: pa.LargeBinaryArray) -> tuple[Array, Array]:
+    """Return the strings' uint8 buffer, and their offsets in it."""
+    if not len(strings):
+        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
+    _, offsets, data = strings.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(strings) + 1, strings.offset * 8)
+    return np.frombuffer(data or b"", np.uint8), bounds
+
+
+def strings_at(characters: Array, offsets: Array, valid: Array | None = None) -> pa.Array:
+    """Cut bytes into strings without a copy; null where `valid` is false."""
+    validity = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [
+        validity,
+        pa.py_buffer(offsets.astype(np.int64, copy=False)),
+        pa.py_buffer(characters),
+    ]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)

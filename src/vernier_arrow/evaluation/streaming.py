@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array, keep_freed_memory
+from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.arrow import from_numpy, is_numeric, to_numpy
 from vernier_arrow.core.canonical import Dataset, Rows
 from vernier_arrow.core.errors import InputError, UsageError, warn
@@ -28,6 +28,7 @@ from vernier_arrow.core.inputs import (
     ProtocolName,
     TableSource,
 )
+from vernier_arrow.core.memory import keep_freed_memory
 from vernier_arrow.core.settings import Reading, refuse_unused
 from vernier_arrow.core.slices import image_manifest
 from vernier_arrow.core.text import cell_text, counted, listed

@@ -46,10 +46,6 @@ class Field:
     column: str  # in canonical tables and in COCO's JSON
     spellings: tuple[str, ...]  # of a table's column, in order of preference
     tensor_key: str  # in a model's dict of tensors
-    # The usual value in a COCO results list, for msgspec and for pyarrow's parser. A list that
-    # has no such type, or does not fit it, is read by a slower route.
-    json_type: Any = None
-    arrow_type: pa.DataType | None = None
     width: int | None = None  # the count of numbers in a shape, if it is fixed
     # Scales the canonical column. None for upright boxes, which are scaled once they are xywh.
     scaled: Callable[[pa.Array, Scaling], pa.Array] | None = None

@@ -24,8 +24,6 @@ BOX = Field(
     column="bbox",
     spellings=("bbox", "box", "bboxes", "boxes"),
     tensor_key="boxes",
-    json_type=tuple[float, float, float, float],
-    arrow_type=pa.list_(pa.float64()),
     width=4,
     is_box=True,
 )

@@ -31,7 +31,6 @@ KEYPOINTS = Field(
     column="keypoints",
     spellings=("keypoints",),
     tensor_key="keypoints",
-    arrow_type=pa.list_(pa.float64()),
     scaled=lambda keypoints, scaling: scaling.points(keypoints, 3),
 )
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -37,11 +36,6 @@ _SIDES = ("mask_width", "mask_height")
 _CHARACTERS_PER_BLOCK = 1 << 19
 
 
-class _Compressed(msgspec.Struct, gc=False):
-    size: tuple[float, float]
-    counts: str
-
-
 def _scaled(masks: pa.Array, scaling: Scaling) -> pa.Array:
     """Scale the polygons. Run lengths state their own size."""
     if not len(masks):
@@ -57,8 +51,6 @@ MASK = Field(
     column="segmentation",
     spellings=("segmentation",),
     tensor_key="masks",
-    json_type=_Compressed,
-    arrow_type=pa.struct({"size": pa.list_(pa.float64()), "counts": pa.large_string()}),
     scaled=_scaled,
 )
 

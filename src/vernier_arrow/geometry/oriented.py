@@ -26,7 +26,6 @@ POLY = Field(
     column="poly",
     spellings=("poly", "polys"),
     tensor_key="poly",
-    json_type=tuple[float, float, float, float, float, float, float, float],
     width=8,
     scaled=lambda corners, scaling: scaling.points(corners, 2),
     is_box=True,

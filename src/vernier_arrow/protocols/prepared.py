@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from vernier_arrow.core.arrays import Array, keep_freed_memory
+from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.detections import Detections
 from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.memory import keep_freed_memory
 from vernier_arrow.core.text import counted
 from vernier_arrow.core.truth import Truth
 from vernier_arrow.geometry import GEOMETRIES

@@ -10,7 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from vernier_arrow.core.arrays import Array, keep_freed_memory, share
+from vernier_arrow.core.arrays import Array, share
+from vernier_arrow.core.memory import keep_freed_memory
 from vernier_arrow.core.settings import needs_detections
 from vernier_arrow.core.vocabulary import Vocabulary
 from vernier_arrow.geometry.base import Geometry

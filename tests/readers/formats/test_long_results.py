@@ -1,34 +1,30 @@
-"""Long results lists, which several threads parse, give what their records give."""
+"""Long results lists, which are parsed by their first record, give what their records give."""
 
 import json
 
-import pyarrow as pa
 import pytest
 from support.helpers import detections, quietly, truth, write_json
 from support.people import random_people
 from support.records import with_annotations, with_masks, without
 
 import vernier_arrow as va
-from vernier_arrow.core.threads import using_threads
-from vernier_arrow.geometry.box import BOX
-from vernier_arrow.geometry.mask import MASK
-from vernier_arrow.readers.formats import coco
-from vernier_arrow.readers.tabular import json_routes
+from vernier_arrow.readers.tabular import json_routes, like_records
 
 GT, ROWS = with_annotations(with_masks(truth()["annotations"])), with_masks(detections())
 
 
 @pytest.fixture(autouse=True)
 def short_is_long(monkeypatch):
-    monkeypatch.setattr(coco, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(json_routes, "_LONG_BYTES", 0)
+    monkeypatch.setattr(like_records, "_BLOCK_BYTES", 4000)
     monkeypatch.setattr(json_routes, "_THREAD_PIECE_BYTES", 2000)
     monkeypatch.setattr(json_routes, "_PIECES_PER_TASK", 4)
 
 
-def outcome(gt, found, iou_type="segm", threads=2):
+def outcome(gt, found, iou_type="segm"):
     try:
         with quietly():
-            result = va.Evaluator(gt, iou_type=iou_type, threads=threads).evaluate(found)
+            result = va.Evaluator(gt, iou_type=iou_type, threads=2).evaluate(found)
     except va.InputError as error:
         return str(error)
     return result.stats, result.per_detection.to_pylist()
@@ -43,7 +39,7 @@ def test_a_file_equals_its_records(kind, indent, tmp_path, monkeypatch):
     path = tmp_path / "a.json"
     path.write_text(json.dumps(rows, indent=indent))
     expected = outcome(gt, rows, kind)
-    monkeypatch.delattr(coco, "_read_as_structs")  # the other route must not be needed
+    monkeypatch.delattr(json_routes, "_structs")  # the other route must not be needed
     assert expected[0]["ap"] > 0
     assert outcome(gt, path, kind) == expected
 
@@ -68,21 +64,11 @@ def test_a_file_equals_its_records(kind, indent, tmp_path, monkeypatch):
     ],
     ids=str,
 )
-def test_an_odd_record_is_treated_as_on_one_thread(change, tmp_path):
+def test_an_odd_record_is_treated_as_in_a_short_list(change, tmp_path, monkeypatch):
     path = write_json(tmp_path / "a.json", [*ROWS[:-1], ROWS[-1] | change])
-    assert outcome(GT, path) == outcome(GT, path, threads=1)
-
-
-def test_no_damaged_list_is_parsed():
-    text, kind = (
-        json.dumps(ROWS[:3]).encode(),
-        pa.struct(coco._ARROW_TYPES | {field.column: field.arrow_type for field in (BOX, MASK)}),
-    )
-    endings = (b"]", b"x", text, b',"x":1', b'} {"list":[]')
-    with using_threads(2):
-        assert json_routes.records_on_threads(text, kind).to_pylist() == ROWS[:3]
-        for damaged in (*(text[:n] for n in range(len(text))), *(text + end for end in endings)):
-            assert json_routes.records_on_threads(damaged, kind) is None
+    of_long = outcome(GT, path)
+    monkeypatch.setattr(json_routes, "_LONG_BYTES", 1 << 30)
+    assert of_long == outcome(GT, path)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from support.records import write_voc_results
 
 import vernier_arrow as va
 from vernier_arrow.geometry import GEOMETRIES
-from vernier_arrow.readers.formats.coco import RESULTS
+from vernier_arrow.readers.formats import read_dataset
 from vernier_arrow.readers.formats.source import Source
 
 TRUTH, FOUND = oriented_truth(), oriented_detections()
@@ -230,10 +230,10 @@ def test_json_of_several_pieces(image, tmp_path, expected):
     ("iou_type", "shape"),
     [("bbox", {"bbox": [1, 2, 3, 4]}), ("obb", {"rbox": [9] * 5, "poly": [*range(8)]})],
 )
-def test_the_quick_route_reads_ultralytics_json(image, iou_type, shape, tmp_path):
+def test_ultralytics_json(image, iou_type, shape, tmp_path):
     row = {"image_id": image, "file_name": "a.jpg", "category_id": 3, "score": 1} | shape
     file = write_json(tmp_path / "predictions.json", [row] * 2)
-    read = RESULTS.read(Source(file, GEOMETRIES[iou_type], is_truth=False))
+    read = read_dataset(Source(file, GEOMETRIES[iou_type], is_truth=False))
     names = [name for name in row if name != "rbox"]
     assert read.objects.table.select(names).to_pylist() == [{n: row[n] for n in names}] * 2
 

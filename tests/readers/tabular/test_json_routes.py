@@ -1,30 +1,33 @@
 import json
 
-import msgspec
-import numpy as np
 import pytest
 
-from vernier_arrow.readers.tabular.json_routes import float_table, pieces, whole_numbers
+from vernier_arrow.readers.tabular.json_routes import read_json
+from vernier_arrow.readers.tabular.sources import as_records, open_records
+from vernier_arrow.storage.files import File
+
+ROW = {"id": 2**70, "box": [1, 2.5], "mask": {"counts": "a"}, "class": "é", "a b": None}
 
 
-class Row(msgspec.Struct):
-    number: float
-    pair: tuple[float, float]
+@pytest.mark.parametrize(
+    "last",
+    [ROW, {}, dict(reversed(ROW.items())), ROW | {"new": [[1]]}, ROW | {"mask": 3, "id": {}}],
+    ids=range(5),
+)
+@pytest.mark.parametrize("extra", [{}, {'a "b"': 1}])
+def test_a_late_record_may_have_any_keys(last, extra, tmp_path):
+    rows = [ROW | extra] * 300 + [last]
+    for document in (rows, {"annotations": rows, "images": [], "categories": []}):
+        (path := tmp_path / "a.json").write_text(json.dumps(document))
+        records = open_records(path, "", ())
+        assert {*records.columns} == {*ROW, *extra, *last}
+        for key, load in records.columns.items():
+            assert load() == [row.get(key) for row in rows]
 
 
-@pytest.mark.parametrize("count", [0, 1, 15, 16, 70_000])
-def test_floats_come_through_bit_for_bit(count):
-    values = np.random.default_rng(count).integers(0, 256, (count, 24), np.uint8)
-    values[:1] = 0xCB  # the byte that marks a float, inside one
-    values = np.nan_to_num(values.view(np.float64))
-    text = json.dumps([{"pair": pair, "number": n} for n, *pair in values.tolist()]).encode()
-    decoded = [msgspec.json.decode(piece, type=list[Row]) for piece in pieces(text)]
-    assert np.concatenate([float_table(rows, 3) for rows in decoded]).tobytes() == values.tobytes()
-    assert float_table([row for rows in decoded for row in rows], 3).tobytes() == values.tobytes()
-
-
-@pytest.mark.parametrize("written", [1.5, 2**53 + 1, -(2**60)])
-def test_an_id_is_never_rounded(written):
-    assert whole_numbers(np.array([-3.0, 2.0**53 - 1])).tolist() == [-3, 2**53 - 1]
-    with pytest.raises(OverflowError):
-        whole_numbers(np.array([1.0, written]))
+def test_the_word_annotations_elsewhere_misleads_nothing(tmp_path):
+    info = {"annotations": [{"other": 1}]}
+    document = {"info": info, "images": [], "categories": [], "annotations": [{"id": 1}]}
+    (path := tmp_path / "a.json").write_text(json.dumps(document))
+    records = as_records(read_json(File(path)), "")
+    assert {key: load() for key, load in records.columns.items()} == {"id": [1]}

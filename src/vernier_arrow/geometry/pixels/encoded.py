@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, blocks
-from vernier_arrow.core.arrow import from_numpy
+from vernier_arrow.core.arrow import bytes_of, from_numpy, strings_at
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.threads import in_parallel
 from vernier_arrow.geometry.pixels.rle import (
@@ -18,7 +18,7 @@ from vernier_arrow.geometry.pixels.rle import (
     decode_text,
     encode_text,
 )
-from vernier_arrow.geometry.pixels.runs import RUNS_PER_BLOCK, Masks, bytes_of
+from vernier_arrow.geometry.pixels.runs import RUNS_PER_BLOCK, Masks
 
 T = TypeVar("T")
 _CHARACTERS_PER_BLOCK = 1 << 19
@@ -84,9 +84,7 @@ def malformed(problem: object) -> str:
 def text_from_masks(masks: Masks, sizes: Array) -> pa.LargeBinaryArray:
     def encode(block: slice) -> pa.Array:
         rows = np.arange(block.start, block.stop)
-        text, offsets = encode_text(masks[rows], _pixels(sizes[block]))
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-        return pa.Array.from_buffers(pa.large_binary(), len(rows), buffers)
+        return strings_at(*encode_text(masks[rows], _pixels(sizes[block])))
 
     parts = in_parallel(encode, blocks(masks.n_runs, RUNS_PER_BLOCK), size=len(masks.runs))
     return pa.chunked_array(parts, pa.large_binary()).combine_chunks()

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, offsets_of, reduce_lists
-from vernier_arrow.core.arrow import from_numpy
+from vernier_arrow.core.arrow import bytes_of, from_numpy, strings_at
 
 RUNS_PER_BLOCK = 1 << 17
 
@@ -67,21 +66,10 @@ def take_lists(pairs: Array, offsets: Array, rows: Array) -> tuple[Array, Array]
     """Take some of the lists into which `offsets` cut an (r, 2) array, with new offsets."""
     # As strings of bytes, each list is copied at once and not element by element.
     size = 2 * pairs.itemsize
-    buffers = [None, *map(pa.py_buffer, (offsets * np.int64(size), pairs.ravel()))]
-    lists = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+    lists = strings_at(pairs.ravel(), offsets * np.int64(size))
     taken, bounds = bytes_of(lists.take(from_numpy(rows)))
-    return taken[bounds[0] : bounds[-1]].view(pairs.dtype).reshape(-1, 2), (
-        bounds - bounds[0]
-    ) // size
-
-
-def bytes_of(strings: pa.LargeBinaryArray) -> tuple[Array, Array]:
-    """Return the strings' uint8 buffer, and their offsets in it."""
-    if not len(strings):
-        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
-    _, offsets, data = strings.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(strings) + 1, strings.offset * 8)
-    return np.frombuffer(data or b"", np.uint8), bounds
+    taken = taken[bounds[0] : bounds[-1]].view(pairs.dtype)
+    return taken.reshape(-1, 2), (bounds - bounds[0]) // size
 
 
 class Coverage:

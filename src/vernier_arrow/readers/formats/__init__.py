@@ -40,7 +40,6 @@ FORMATS = (
     dota.RESULTS,
     voc.RESULTS,
     yolo.RUN,
-    coco.RESULTS,
     coco.DOCUMENT,
     predictions.MODEL_OUTPUT,
     openimages.TABLE,

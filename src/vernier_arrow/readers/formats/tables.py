@@ -109,5 +109,8 @@ def _check_sheet(records: Records) -> None:
 
 PER_IMAGE = Format("a table with a row per image", _sniff_per_image, _read_per_image, is_table=True)
 PER_OBJECT = Format(
-    "a table with a row per object", _sniff_per_object, _read_per_object, is_table=True
+    "COCO results, or another table with a row per object",
+    _sniff_per_object,
+    _read_per_object,
+    is_table=True,
 )

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vernier_arrow.core.arrays import Array, keep_freed_memory, owners
+from vernier_arrow.core.arrays import Array, owners
 from vernier_arrow.core.errors import InputError, UsageError
+from vernier_arrow.core.memory import keep_freed_memory
 from vernier_arrow.core.settings import Settings, refuse_unused
 from vernier_arrow.core.text import listed
 from vernier_arrow.core.truth import Annotations

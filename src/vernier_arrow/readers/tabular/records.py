@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from vernier_arrow.core import limits
 from vernier_arrow.core.arrays import Array
-from vernier_arrow.core.arrow import from_numpy
+from vernier_arrow.core.arrow import fixed_lists, from_numpy
 from vernier_arrow.core.canonical import Located
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.schemas import UNASSIGNED
 from vernier_arrow.core.text import brief, cell_text, plain_name
 from vernier_arrow.readers.tabular.frames import plain_array
+from vernier_arrow.readers.tabular.tensors import float_array
 from vernier_arrow.storage.files import too_deep
 
 Values = Any  # a pyarrow array, or a list of Python objects
@@ -62,8 +63,9 @@ class Records(Located):
                 f"{name}, {locate(row)}: expected an object with named fields, "
                 f"not {brief(rows[row])}."
             )
-        keys = dict.fromkeys(chain.from_iterable(rows))
-        return cls(name, len(rows), {str(k): partial(_field, rows, k) for k in keys}, locate)
+        has_new_keys = not rows or len(set[Any]().union(*rows)) > len(rows[0])
+        keys = dict.fromkeys(chain.from_iterable(rows if has_new_keys else rows[:1]))
+        return cls(name, len(rows), {str(k): cache(partial(_field, rows, k)) for k in keys}, locate)
 
     @cached_property
     def _by_plain_name(self) -> dict[str, list[str]]:
@@ -105,6 +107,8 @@ class Records(Located):
         values = self.columns[column]()
         if isinstance(values, pa.Array):
             return values
+        if isinstance(values, list) and (floats := float_array(values)) is not None:
+            return from_numpy(floats) if floats.ndim == 1 else fixed_lists(floats)
         try:
             return pa.array(values)
         except (pa.ArrowException, OverflowError, TypeError, ValueError):

@@ -59,8 +59,8 @@ def open_source(
     if file.kind in ("parquet", "arrow"):
         return Records.from_table(read_arrow(file, skip), str(file))
     if file.kind == "lines":
-        return read_json_lines(file)
-    return _in_memory(read_json(file), str(file))
+        return read_json_lines(file, skip)
+    return _in_memory(read_json(file, skip), str(file))
 
 
 def head_of(path: AnyPath) -> str:

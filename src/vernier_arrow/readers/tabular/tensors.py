@@ -5,6 +5,7 @@ from itertools import compress
 from operator import attrgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -34,6 +35,33 @@ def as_array(values: Any, is_large: bool = False) -> Array:
         values = plain(values)
     array = np.asarray(values)
     return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def float_array(values: list[Any]) -> Array | None:
+    """Copy Python's floats, or equally long lists of them. None for anything else.
+
+    In MessagePack they are all of one length, so numpy can read them where they lie.
+    """
+    first = values[0] if values else None
+    numbers = first if isinstance(first, list | tuple) else [first]
+    if set(map(type, numbers)) != {float}:
+        return None
+    try:
+        packed, one = msgspec.msgpack.encode(values), msgspec.msgpack.encode(first)
+    except (msgspec.EncodeError, OverflowError, RecursionError, TypeError, ValueError):
+        return None
+    header = len(packed) - len(one) * len(values)
+    if header != (1 if len(values) < 16 else 3 if len(values) < 1 << 16 else 5):
+        return None
+    rows = np.frombuffer(packed, np.uint8, offset=header).reshape(len(values), -1)
+    start = len(one) - 9 * len(numbers)  # after a list's length, each has a mark and eight bytes
+    if any(
+        (rows[:, mark] != one[mark]).any() for mark in (*range(start), *range(start, len(one), 9))
+    ):
+        return None
+    shape = len(values), len(numbers)
+    floats = np.ndarray(shape, ">f8", packed, header + start + 1, (len(one), 9)).astype(np.float64)
+    return floats if numbers is first else floats.ravel()
 
 
 def end_to_end(cells: Sequence[Any]) -> tuple[Array, list[int]] | None:
