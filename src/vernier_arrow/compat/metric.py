@@ -1,8 +1,9 @@
 """torchmetrics' `MeanAveragePrecision`, computed by the kernel."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, zip_longest
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,31 @@ except ModuleNotFoundError as error:
     raise
 
 from vernier_arrow.compat.inherited import mask
-from vernier_arrow.compat.metric_state import Image, Instances, Options, measured
+from vernier_arrow.compat.metric_state import Images, Instances, Options, measured
 from vernier_arrow.core.errors import InputError, UsageError, check_choice, warn
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import BoxFormat
 from vernier_arrow.core.text import counted
+from vernier_arrow.readers.tabular.tensors import as_array
 
 Shape = Literal["bbox", "segm"]
 _FIELDS = {"bbox": "boxes", "segm": "masks"}
+
+
+class _Numbers(NamedTuple):
+    """The tensors with a number for each object."""
+
+    needed: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+
+    def among(self, given: Mapping[str, Any]) -> list[str]:
+        return [*self.needed, *(name for name in self.optional if name in given)]
+
+
+_OF_PREDICTIONS, _OF_TARGETS = (
+    _Numbers(("labels", "scores")),
+    _Numbers(("labels",), ("iscrowd", "area")),
+)
 
 
 class MeanAveragePrecision(Metric):  # type: ignore[misc]
@@ -44,7 +62,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
     is_differentiable, higher_is_better, full_state_update = False, True, False
     plot_lower_bound, plot_upper_bound = 0.0, 1.0
     warn_on_many_detections = True
-    images: list[Any]  # a tensor of bytes for each, on the CPU
+    images: list[Any]  # a tensor of bytes for each batch or image, on the CPU
 
     def __init__(
         self,
@@ -88,12 +106,18 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         """
         if isinstance(preds, Mapping) or isinstance(target, Mapping) or len(preds) != len(target):
             raise InputError("preds and target must be lists with one dict each for every image.")
-        images = [
-            Image(
-                self._instances(dt, f"preds[{n}]", needed=("scores",)),
-                self._instances(gt, f"target[{n}]", optional=("iscrowd", "area")),
+        images: list[Images] = []
+        with suppress(InputError):  # it is raised again below, where it names its image
+            if (dt := self._joined(preds, _OF_PREDICTIONS)) and (
+                gt := self._joined(target, _OF_TARGETS)
+            ):
+                images = [Images(dt, gt)]
+        images = images or [
+            Images(
+                self._instances(prediction, f"preds[{n}]", _OF_PREDICTIONS),
+                self._instances(objects, f"target[{n}]", _OF_TARGETS),
             )
-            for n, (dt, gt) in enumerate(zip(preds, target, strict=True))
+            for n, (prediction, objects) in enumerate(zip(preds, target, strict=True))
         ]
         cap = self.max_detection_thresholds[-1]
         if self.warn_on_many_detections and any(_is_capped(dt, cap) for dt in preds):
@@ -101,15 +125,30 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
             warn([Finding("capped", problem, "Raise max_detection_thresholds to count them.")])
         self.images.extend(_tensor(image.packed()) for image in images)
 
+    def _joined(self, images: Sequence[Any], of_side: _Numbers) -> Instances | None:
+        """Take a batch of boxes as one image, which spares a GPU most copies. None if unlike."""
+        if self.iou_type != ("bbox",) or len(set(map(tuple, images))) != 1:
+            return None
+        joined, counts = {}, None
+        try:
+            for name in ("boxes", *of_side.among(images[0])):
+                tensors = [image[name] for image in images]
+                lengths = [tensor.shape[0] for tensor in tensors]
+                if counts not in (None, lengths) or len({tensor.dtype for tensor in tensors}) > 1:
+                    return None
+                joined[name], counts = torch.cat(tensors), lengths
+        except (AttributeError, LookupError, RuntimeError, TypeError):
+            return None
+        return self._instances(joined, "the batch", of_side, counts)
+
     def _instances(
         self,
         given: Mapping[str, Any],
         where: str,
-        needed: Sequence[str] = (),
-        optional: Sequence[str] = (),
+        of_side: _Numbers,
+        counts: list[int] | None = None,
     ) -> Instances:
-        shapes = [_FIELDS[shape] for shape in self.iou_type]
-        numbers = ["labels", *needed, *(name for name in optional if name in given)]
+        shapes, numbers = [_FIELDS[shape] for shape in self.iou_type], of_side.among(given)
         for name in (*numbers, *shapes):
             tensor: Any = given.get(name)
             if not isinstance(tensor, torch.Tensor) or not tensor.ndim:
@@ -127,11 +166,12 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         tensors = {name: given[name] for name in numbers}
         if "boxes" in shapes:
             tensors["boxes"] = self._as_xywh(given["boxes"], where)
-        arrays = {name: t.cpu().double().numpy(force=True) for name, t in tensors.items()}
+        arrays = {name: as_array(t).astype(np.float64, copy=False) for name, t in tensors.items()}
         if given["labels"].is_floating_point() and (arrays["labels"] % 1).any():
             raise InputError(f"{where}: labels must be whole numbers.", code="fractional-label")
         masks = _encoded(given["masks"], where) if "masks" in shapes else []
-        return Instances({name: array.tobytes() for name, array in arrays.items()}, masks)
+        packed = {name: array.tobytes() for name, array in arrays.items()}
+        return Instances(counts or [len(arrays["labels"])], packed, masks)
 
     def _as_xywh(self, boxes: Any, where: str) -> Any:
         """Convert boxes in the tensor's precision, and in torchvision's order of operations."""
@@ -146,7 +186,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
 
     def compute(self) -> dict[str, Any]:
         """Compute the metrics of every image so far, on all ranks. -1 marks an undefined one."""
-        images = [Image.unpacked(_bytes(packed)) for packed in self.images]
+        images = [Images.unpacked(_bytes(packed)) for packed in self.images]
         options = Options(
             self.iou_type,
             tuple(self.iou_thresholds),
@@ -168,9 +208,11 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
 
     def _sync_dist(self, *arguments: Any, **keywords: Any) -> None:
         """Exchange once, so that ranks may hold different numbers of images, or none."""
-        self.images = [_tensor(Image.bundled(list(map(_bytes, self.images)))).to(self.device)]
+        batches = (Images.unpacked(_bytes(packed)) for packed in self.images)
+        apart = [image.packed() for batch in batches for image in batch.apart()]
+        self.images = [_tensor(Images.bundled(apart)).to(self.device)]
         super()._sync_dist(*arguments, **keywords)
-        ranks = [Image.unbundled(_bytes(packed)) for packed in self.images]
+        ranks = [Images.unbundled(_bytes(packed)) for packed in self.images]
         # Dealt back as a distributed sampler deals them out, since order settles tied scores.
         self.images = [*map(_tensor, filter(None, chain.from_iterable(zip_longest(*ranks))))]
 
@@ -205,7 +247,7 @@ def _tensor(data: bytes) -> Any:
 
 
 def _bytes(tensor: Any) -> bytes:
-    return bytes(tensor.cpu().numpy())
+    return as_array(tensor).tobytes()
 
 
 def _tensors(value: Any) -> Any:

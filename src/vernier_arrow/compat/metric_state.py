@@ -1,6 +1,8 @@
-"""What `MeanAveragePrecision` keeps of each image, and its results from that. Needs no torch."""
+"""What `MeanAveragePrecision` keeps of its images, and its results from that. Needs no torch."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import msgspec
@@ -10,7 +12,7 @@ from vernier_arrow.compat.cocoeval import COCOeval
 from vernier_arrow.compat.entries import all_ious
 from vernier_arrow.compat.files import Columns
 from vernier_arrow.compat.inherited import mask, silence
-from vernier_arrow.compat.snapshot import Rules, Snapshot
+from vernier_arrow.compat.snapshot import Rules, Snapshot, positions
 from vernier_arrow.core.arrays import Array, owners
 from vernier_arrow.core.metrics import UNDEFINED
 from vernier_arrow.kernel.lanes import COCO_RANGES
@@ -19,23 +21,35 @@ _SIZES = ("small", "medium", "large")
 
 
 class Instances(msgspec.Struct, array_like=True):
+    """One side of some images, end to end."""
+
+    counts: list[int]  # of each image
     numbers: dict[str, bytes]  # float64, by the name of their tensor; boxes are xywh
     masks: list[dict[str, Any]]
 
     def __len__(self) -> int:
         return len(self.numbers["labels"]) // 8
 
+    def by_image(self) -> Iterator["Instances"]:
+        sizes = {name: len(values) // max(len(self), 1) for name, values in self.numbers.items()}
+        for start, stop in pairwise(accumulate(self.counts, initial=0)):
+            numbers = {k: v[sizes[k] * start : sizes[k] * stop] for k, v in self.numbers.items()}
+            yield Instances([stop - start], numbers, self.masks[start:stop])
 
-class Image(msgspec.Struct, array_like=True):
+
+class Images(msgspec.Struct, array_like=True):
     detections: Instances
     objects: Instances
+
+    def apart(self) -> Iterator["Images"]:
+        return map(Images, self.detections.by_image(), self.objects.by_image())
 
     def packed(self) -> bytes:
         return msgspec.msgpack.encode(self)
 
     @staticmethod
-    def unpacked(data: bytes) -> "Image":
-        return msgspec.msgpack.decode(data, type=Image)
+    def unpacked(data: bytes) -> "Images":
+        return msgspec.msgpack.decode(data, type=Images)
 
     @staticmethod
     def bundled(packed: list[bytes]) -> bytes:
@@ -57,10 +71,12 @@ class Options:
     extended: bool
 
 
-def measured(images: list[Image], options: Options) -> dict[str, Any]:
+def measured(batches: list[Images], options: Options) -> dict[str, Any]:
     """Compute torchmetrics' results, as arrays."""
-    sides = [image.objects for image in images], [image.detections for image in images]
-    classes = np.union1d(*(_numbers(side, "labels") for side in sides)).astype(np.int64)
+    sides = [batch.objects for batch in batches], [batch.detections for batch in batches]
+    images = list(range(sum(len(batch.objects.counts) for batch in batches)))
+    labels = np.concatenate([_numbers(side, "labels") for side in sides])
+    classes = np.unique(labels.astype(np.int64))
     results: dict[str, Any] = {}
     for iou_type in options.iou_types:
         # With masks at hand, an object's size is its mask's, as in COCO's own annotations.
@@ -68,7 +84,7 @@ def measured(images: list[Image], options: Options) -> dict[str, Any]:
         detections = _columns(sides[1], classes, iou_type, iou_type == "segm")
         chosen = options.thresholds, (*COCO_RANGES,), options.caps
         rules = Rules(iou_type, tuple(classes.tolist()), True, *chosen)
-        snapshot = Snapshot(rules, list(range(len(images))), objects, detections)
+        snapshot = Snapshot(rules, images, objects, detections)
         prefix = f"{iou_type}_" if len(options.iou_types) > 1 else ""
         results |= {prefix + k: v for k, v in _of_one_type(snapshot, options).items()}
     return results | {"classes": classes.astype(np.int32)}
@@ -76,11 +92,11 @@ def measured(images: list[Image], options: Options) -> dict[str, Any]:
 
 def _numbers(side: list[Instances], name: str) -> Array:
     """Join one field of all images, with zeros for an image that lacks it."""
-    return np.frombuffer(b"".join(one.numbers.get(name, bytes(8 * len(one))) for one in side))
+    return np.frombuffer(b"".join(part.numbers.get(name) or bytes(8 * len(part)) for part in side))
 
 
 def _columns(side: list[Instances], classes: Array, iou_type: str, sized_by_mask: bool) -> Columns:
-    image = owners(np.array([*map(len, side)], np.int64))
+    image = owners(np.array([count for part in side for count in part.counts], np.int64))
     masks = np.array([encoded for instances in side for encoded in instances.masks], object)
     shapes = {"segmentation": masks}
     if iou_type == "bbox":
@@ -92,7 +108,7 @@ def _columns(side: list[Instances], classes: Array, iou_type: str, sized_by_mask
     stated_area, crowd = _numbers(side, "area"), _numbers(side, "iscrowd") != 0
     return shapes | {
         "image": image,
-        "category": np.searchsorted(classes, _numbers(side, "labels")),
+        "category": positions(_numbers(side, "labels").astype(np.int64), classes),
         "id": np.arange(1, len(image) + 1),
         "area": np.where(stated_area > 0, stated_area, shape_area),
         "score": _numbers(side, "scores"),
