@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
 from vernier_arrow.core.errors import UsageError
 
@@ -71,3 +72,15 @@ def _for_a_pool(work: Callable[..., R]) -> Callable[..., R]:
     context = copy_context()
     context.run(_limit.set, 1)
     return lambda *arguments: context.copy().run(work, *arguments)
+
+
+class cached_for_one(cached_property[T]):
+    """A cached property of an object that only one thread uses.
+
+    Before Python 3.12, `cached_property` has one lock for all objects of a class, so a sweep's
+    threads would take turns at reading their files.
+    """
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        super().__init__(compute)
+        self.lock = nullcontext()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -65,7 +66,7 @@ class Vocabulary:
     ) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
         """By id and by name, the likelier first. Beside integer ids, `0001` is a file's stem."""
         if self.of_files and references.dtype == object and self.ids.dtype != object:
-            prefer_names |= any(text != _without_zeros(text) for text in set(references.tolist()))
+            prefer_names |= any(text != _without_zeros(text) for text in distinct(references)[0])
         return (self.by_name, self.by_id) if prefer_names else (self.by_id, self.by_name)
 
     def by_id(self, references: Array) -> Array:
@@ -164,7 +165,7 @@ def _index(spellings: Iterable[list[str]]) -> list[dict[str, int]]:
     return levels
 
 
-def distinct(references: Array) -> tuple[list[object], Array]:
+def distinct(references: Array) -> tuple[list[Any], Array]:
     """Return the different references, and which of them each element is."""
     if references.dtype != object:
         values, which = np.unique(references, return_inverse=True)
@@ -183,8 +184,10 @@ def _each_distinct(
     def look_up(reference: object) -> int:
         if (exact := levels[0].get(str(reference))) is not None:
             return exact
-        spellings = zip(levels, spell(str(reference)), strict=False)
-        return next((level[text] for level, text in spellings if text in level), UNKNOWN)
+        for level, text in zip(levels, spell(str(reference)), strict=False):
+            if text in level:
+                return level[text]
+        return UNKNOWN
 
     values, which = distinct(references)
     return np.array([look_up(value) for value in values], np.int32)[which]

@@ -26,7 +26,12 @@ class Scaling:
     shift: Array
 
     def boxes(self, boxes: Array) -> Array:
-        return np.hstack([boxes[:, :2] * self.factor + self.shift, boxes[:, 2:] * self.factor])
+        scaled = np.empty(boxes.shape)
+        for side, values in enumerate(scaled.T):  # numpy is slow on an axis of two
+            np.multiply(boxes[:, side], self.factor[..., side % 2], out=values)
+            if side < 2:
+                values += self.shift[..., side]
+        return scaled
 
     def points(self, lists: pa.Array, size: int, row: Array | None = None) -> pa.Array:
         """Scale lists of points of `size` numbers, x and y first. `row` is each list's row."""

@@ -56,7 +56,7 @@ def scaling_of(reading: Reading, sizes: Array) -> Scaling:
     """Work out the scaling to pixels. `sizes` holds the (width, height) of each row's image."""
     in_fractions = reading.box_units == "fractions"
     if not (resizing := Resizing.parse(reading.resized)):
-        return Scaling(sizes if in_fractions else np.ones_like(sizes), np.zeros_like(sizes))
+        return Scaling(sizes if in_fractions else np.ones_like(sizes), np.zeros(sizes.shape))
     scale, padding, canvas = resizing.placement(sizes)
     return Scaling((canvas if in_fractions else 1) / scale, -padding / scale)
 
@@ -86,11 +86,12 @@ def in_pixels(
         return rows, boxes
     what = "boxes in fractions" if reading.box_units == "fractions" else "resized coordinates"
     rows.refuse(
-        ~(sizes > 0).all(axis=1),
+        ~((sizes[:, 0] > 0) & (sizes[:, 1] > 0)),
         f"{what} need their image's size. Add width and height to the truth's images.",
         code="no-image-size",
     )
-    if boxes is not None and reading.box_units == "fractions":
+    is_large = boxes is not None and boxes.max(initial=0) > 2 * FRACTION_LIMIT
+    if boxes is not None and is_large and reading.box_units == "fractions":
         rows.refuse(
             (boxes > 2 * FRACTION_LIMIT).any(axis=1),
             "this box is too large to be in fractions of its image.",

@@ -1,5 +1,6 @@
 """A user's file: its kind, its bytes and its JSON, within the stated limits."""
 
+import codecs
 import gzip
 import io
 import json
@@ -8,7 +9,6 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -16,8 +16,16 @@ import msgspec
 from vernier_arrow.core import limits
 from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.inputs import PathLike
+from vernier_arrow.core.threads import cached_for_one
 from vernier_arrow.storage.inputs import note_input
-from vernier_arrow.storage.paths import AnyPath, RemotePath, locate, resolved, unreadable
+from vernier_arrow.storage.paths import (
+    AnyPath,
+    RemotePath,
+    locate,
+    read_whole,
+    resolved,
+    unreadable,
+)
 
 KINDS = {
     ".json": "json",
@@ -95,13 +103,12 @@ class File:
 
     @property
     def is_gzipped(self) -> bool:
-        return self.path.suffix.lower() == ".gz"
+        return self.path.name.lower().endswith(".gz")
 
-    @cached_property
+    @cached_for_one
     def data(self) -> bytes:
         try:
-            self._check_size(self.path.stat().st_size, limits.FILE_BYTES)
-            data = self.path.read_bytes()
+            data = read_whole(self.path, self._check_size)
             if self.is_gzipped:
                 allowed = min(unpacked_limit(data), limits.FILE_BYTES)
                 data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(allowed + 1)
@@ -116,20 +123,27 @@ class File:
         return data
 
     @property
-    def text(self) -> str:
+    def utf8(self) -> bytes:
         """The text, without a byte order mark and with every kind of line end as a line feed."""
-        try:
-            text = self.data.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise InputError(
-                f"{self} is not UTF-8 text (byte {error.start:,}).",
-                "Save it with UTF-8 encoding.",
-                "encoding",
-            ) from None
-        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        data = self.data
+        if not data.isascii():
+            data = data.removeprefix(codecs.BOM_UTF8)
+            try:
+                data.decode()
+            except UnicodeDecodeError as error:
+                raise InputError(
+                    f"{self} is not UTF-8 text (byte {error.start:,}).",
+                    "Save it with UTF-8 encoding.",
+                    "encoding",
+                ) from None
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
-    def _check_size(self, size: int, allowed: int) -> None:
-        if size > allowed:
+    @property
+    def text(self) -> str:
+        return self.utf8.decode()
+
+    def _check_size(self, size: int, allowed: int | None = None) -> None:
+        if size > (allowed := allowed or limits.FILE_BYTES):
             raise InputError(
                 f"{self} holds more than {allowed:,} bytes, the limit for a file like it.",
                 "Store the data as Parquet.",

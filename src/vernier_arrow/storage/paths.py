@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache
+from io import FileIO
 from pathlib import Path, PurePosixPath
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
@@ -181,6 +182,16 @@ def children(folder: AnyPath) -> list[AnyPath]:
     except OSError as error:
         raise unreadable(folder, error) from None
     return sorted(paths, key=lambda path: path.name)
+
+
+def read_whole(path: AnyPath, check_size: Callable[[int], object] = int) -> bytes:
+    """Read a file, if `check_size` lets it. A buffer would cost a small one as much as reading."""
+    if not isinstance(path, Path):
+        check_size(path.stat().st_size)
+        return path.read_bytes()
+    with FileIO(path) as file:
+        check_size(os.fstat(file.fileno()).st_size)
+        return file.readall()
 
 
 def open_seekable(path: AnyPath) -> "pa.NativeFile":

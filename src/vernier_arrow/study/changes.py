@@ -14,7 +14,7 @@ import xxhash
 from vernier_arrow.readers.tabular.partitions import DELTA_LOG, delta_table_of
 from vernier_arrow.storage.atomic import write_files
 from vernier_arrow.storage.files import KINDS, File, split_extension
-from vernier_arrow.storage.paths import AnyPath, children, unreadable
+from vernier_arrow.storage.paths import AnyPath, children, read_whole, unreadable
 from vernier_arrow.storage.stamps import stamps
 from vernier_arrow.study.format import checksum
 from vernier_arrow.study.names import STAMPS
@@ -84,7 +84,7 @@ def digest_of_files(source: AnyPath, files: Iterable[AnyPath]) -> str:
 
 def _named_checksum(name: str, path: AnyPath) -> bytes:
     try:
-        return os.fsencode(name) + checksum(path.read_bytes()).encode()
+        return os.fsencode(name) + checksum(read_whole(path)).encode()
     except OSError as error:
         raise unreadable(path, error) from None
 

@@ -1,7 +1,6 @@
 """A sample of a run, and how much of the truth it matches under some reading."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges
 from vernier_arrow.core.canonical import Rows
 from vernier_arrow.core.detections import Detections
 from vernier_arrow.core.settings import Reading
+from vernier_arrow.core.threads import cached_for_one
 from vernier_arrow.geometry.base import Outlines
 from vernier_arrow.geometry.box import box_iou
 from vernier_arrow.protocols.prepared import PreparedTruth
@@ -48,12 +48,12 @@ class Sample:
     def box_format(self) -> str:
         return self.source.box_format or self.reading.box_format or "xywh"
 
-    @cached_property
+    @cached_for_one
     def _counts(self) -> Array:
         """Of each image's objects; then none, for the two kinds of unknown image."""
         return np.bincount(self.truth.objects.image, minlength=len(self.truth.images) + 2)
 
-    @cached_property
+    @cached_for_one
     def rows(self) -> Array:
         """The most confident of some evenly spread detections, as many as the budget allows."""
         image, images = self.detections.image, self.truth.images
@@ -71,12 +71,12 @@ class Sample:
         cost = np.cumsum(self._counts.take(image.take(rows)))
         return rows[: max(int(np.searchsorted(cost, _PAIRS)), 300)]
 
-    @cached_property
+    @cached_for_one
     def sizes(self) -> Array:
         """The (width, height) of each sampled detection's image."""
         return self.truth.sizes.take(np.maximum(self.detections.image[self.rows], 0), axis=0)
 
-    @cached_property
+    @cached_for_one
     def truth_boxes(self) -> Array:
         """The objects' boxes, or those around their masks."""
         gt = self.truth.annotations
@@ -84,7 +84,7 @@ class Sample:
             return np.asarray(gt.shapes["bbox"])
         return np.asarray(gt.shapes["mask"].boxes(self.truth.sizes[gt.image, 1].astype(np.int64)))
 
-    @cached_property
+    @cached_for_one
     def is_settled(self) -> bool:
         """Whether there are so many close hits that moving the boxes cannot give far more."""
         return 3 * int((self.quality >= 0.75).sum()) > self.n_possible
@@ -100,7 +100,7 @@ class Sample:
         single = np.flatnonzero(~self.truth.objects.crowd.take(objects))
         return which.take(single), objects.take(single)
 
-    @cached_property
+    @cached_for_one
     def pairs(self) -> tuple[Array, Array]:
         return self.pairs_on(self.detections.image.take(self.rows))
 
@@ -117,7 +117,7 @@ class Sample:
         hit = np.flatnonzero(overlap >= _HIT)
         return rows.take(hit), objects.take(hit), overlap.take(hit)
 
-    @cached_property
+    @cached_for_one
     def hits(self) -> tuple[Array, Array, Array]:
         """The detections that lie on an object of any class, those objects, and the overlaps."""
         return self._hits(None, None)
@@ -127,7 +127,7 @@ class Sample:
         np.maximum.at(best, objects, quality)
         return best
 
-    @cached_property
+    @cached_for_one
     def quality(self) -> Array:
         """Each object's best overlap with the sample, as it is read now."""
         return self.by_object(*self.hits[1:])

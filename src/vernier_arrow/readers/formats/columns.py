@@ -72,11 +72,7 @@ def _annotation_columns(records: Records) -> dict[str, pa.Array]:
 
 def _difficult(records: Records) -> Array:
     """Read VOC's flag. DOTA also has a 2, and some tools write "Unspecified" for any flag."""
-    if column := records.find("difficult"):
-        respelled = {"2": "1", "Unspecified": None, None: None}
-        cells = [respelled.get(cell, cell) for cell in texts(records, column)]
-        records = records.with_columns({column: pa.array(cells, pa.string())})
-    return flags(records, column)
+    return flags(records, records.find("difficult"), {"2": "1", "Unspecified": "0"})
 
 
 def _optional(records: Records, *spellings: str) -> pa.Array:

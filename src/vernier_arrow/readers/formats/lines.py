@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges
-from vernier_arrow.core.arrow import flatten, from_numpy, to_numpy
+from vernier_arrow.core.arrow import flatten, from_numpy, strings_at, to_numpy
 from vernier_arrow.core.canonical import Rows
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import head_of
@@ -22,8 +22,11 @@ def label_files(folder: AnyPath) -> list[AnyPath]:
 
 
 def label_files_among(paths: Iterable[AnyPath]) -> list[AnyPath]:
-    files = (path for path in paths if path.suffix.lower() == ".txt")
-    return [p for p in files if p.name not in NAME_LISTS and not p.name.startswith(".")]
+    return [path for path in paths if _is_label_file(path.name)]
+
+
+def _is_label_file(name: str) -> bool:
+    return name.lower().endswith(".txt") and name not in NAME_LISTS and not name.startswith(".")
 
 
 def class_files(paths: Sequence[AnyPath], classes: Sequence[str], name: str) -> Rows:
@@ -62,21 +65,26 @@ class Lines:
     def read(cls, paths: Sequence[AnyPath | None], name: str) -> "Lines":
         import pyarrow.compute as pc
 
-        texts = [File(path, may_be_empty=True).text if path else "" for path in paths]
-        is_ascii = all(map(str.isascii, texts))  # which has quicker kernels
+        texts = [File(path, may_be_empty=True).utf8 if path else b"" for path in paths]
+        is_ascii = all(map(bytes.isascii, texts))  # which has quicker kernels
         trim = pc.ascii_trim_whitespace if is_ascii else pc.utf8_trim_whitespace
         split = pc.ascii_split_whitespace if is_ascii else pc.utf8_split_whitespace
-        lines, starts = flatten(pc.split_pattern(pa.array(texts, pa.large_string()), "\n"))
+        ends = np.array([*map(len, texts)], np.int64).cumsum() + np.arange(1, len(texts) + 1)
+        characters = np.frombuffer(b"\n".join([*texts, b""]), np.uint8)
         del texts
-        trimmed, file = trim(lines), owners(np.diff(starts))
-        cells, offsets = flatten(split(trimmed))
+        offsets = np.append(0, np.flatnonzero(characters == ord("\n")) + 1)
+        starts = offsets.searchsorted(np.append(0, ends))
+        trimmed = trim(strings_at(characters, offsets).view(pa.large_string()))
+        filled = np.flatnonzero(to_numpy(pc.binary_length(trimmed)))
+        cells, offsets = flatten(split(trimmed.take(from_numpy(filled))))
+        file = owners(np.diff(filled.searchsorted(starts)))
 
         def locate(row: int) -> str:
             path = paths[file[row]]
-            return f"{path.name if path else ''} line {row - starts[file[row]] + 1}"
+            return f"{path.name if path else ''} line {filled[row] - starts[file[row]] + 1}"
 
-        every = cls(Records(name, len(file), {}, locate), file, cells, offsets, np.diff(offsets))
-        return every.take(np.flatnonzero(to_numpy(pc.binary_length(trimmed))))
+        records = Records(name, len(file), {}, locate)
+        return cls(records, file, cells, offsets[:-1], np.diff(offsets))
 
     def take(self, rows: Array) -> "Lines":
         file, first, counts = self.file[rows], self.first[rows], self.counts[rows]

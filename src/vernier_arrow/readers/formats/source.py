@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from vernier_arrow.core.arrow import is_null
 from vernier_arrow.core.canonical import Dataset
+from vernier_arrow.core.threads import cached_for_one
 from vernier_arrow.geometry.base import Field, Geometry
 from vernier_arrow.geometry.mask import MASK
 from vernier_arrow.readers.formats import fields
@@ -58,48 +58,48 @@ class Source:
     def fields(self) -> tuple[Field, ...]:
         return self.geometry.fields(self.is_truth)
 
-    @cached_property
+    @cached_for_one
     def file(self) -> File | None:
         return as_file(self.origin)
 
-    @cached_property
+    @cached_for_one
     def folder(self) -> AnyPath | None:
         return self.file.path if self.file and self.file.path.is_dir() else None
 
-    @cached_property
+    @cached_for_one
     def children(self) -> list[AnyPath]:
         if self.only:
             return [self.only]
         return children(self.folder) if self.folder else []
 
-    @cached_property
+    @cached_for_one
     def label_files(self) -> list[AnyPath]:
         return label_files_among(self.children)
 
-    @cached_property
+    @cached_for_one
     def first_lines(self) -> list[tuple[str, list[str]]]:
         """The stem and the first line's values of a folder's first few text files."""
         return list(islice(first_lines(self.label_files), _SNIFFED_FILES))
 
-    @cached_property
+    @cached_for_one
     def first_keys(self) -> list[str]:
         """The keys of the first records, if the source is a JSON file that holds a list."""
         if self.folder or not self.file or self.file.kind != "json":
             return []
         return first_keys(self.file.data)
 
-    @cached_property
+    @cached_for_one
     def opened(self) -> Records | Document:
         unwanted = () if MASK in self.fields else (*MASK.spellings, MASK.tensor_key)
         return open_source(self.file or self.origin, self.name, fields.IMAGE, unwanted)
 
-    @cached_property
+    @cached_for_one
     def annotations(self) -> Records | None:
         """A document's list of annotations, if it has one."""
         opened = self.opened
         return None if isinstance(opened, Records) else section(opened, "annotations", self.name)
 
-    @cached_property
+    @cached_for_one
     def records(self) -> Records:
         return _with_image_path(as_records(self.opened, self.name))
 

@@ -23,7 +23,7 @@ from vernier_arrow.readers.formats.lines import Lines, as_floats, class_files
 from vernier_arrow.readers.formats.source import Content, Format, Source
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File, unknown_format
-from vernier_arrow.storage.paths import AnyPath, children
+from vernier_arrow.storage.paths import AnyPath
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FIELDS = ("name", "difficult", *_CORNERS)
@@ -34,7 +34,7 @@ _PREFIX = re.compile(r"^(?:(?:comp\d[\w-]*?_)?det_[^_]+|[Tt]ask2)_(?=.)")
 
 
 def _sniff_truth(source: Source) -> Content | None:
-    is_voc = source.is_truth and source.file and _annotations_in(source.file.path)
+    is_voc = source.is_truth and source.file and _annotations_in(source)
     return Content.OTHER_DATA if is_voc else None
 
 
@@ -43,9 +43,11 @@ def _sniff_subfolders(source: Source) -> Content | None:
     return Content.OTHER_DATA if is_voc else None
 
 
-def _annotations_in(path: AnyPath) -> AnyPath | None:
+def _annotations_in(source: Source) -> AnyPath | None:
     """Find the file or the folder that is surely meant: it has XML files, or is Annotations/."""
-    listing = children(path) if path.is_dir() else [path]
+    assert source.file is not None
+    path = source.file.path
+    listing = source.children if source.folder else [path]
     if any(child.suffix.lower() == ".xml" and child.name[0] != "." for child in listing):
         return path
     inner = (child for child in listing if child.name.lower() == "annotations")
@@ -54,7 +56,7 @@ def _annotations_in(path: AnyPath) -> AnyPath | None:
 
 def _read_truth(source: Source) -> Dataset:
     assert source.file is not None
-    files = list(files_under(_annotations_in(source.file.path) or source.file.path, ".xml"))
+    files = list(files_under(_annotations_in(source) or source.file.path, ".xml"))
     images, cells, counts = [], [], []
     for file in files:
         if (root := read_xml(File(file.path))).tag != "annotation":

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, offsets_of, reduce_lists
-from vernier_arrow.core.arrow import from_numpy, lists_from_numpy, rows_as_lists
+from vernier_arrow.core.arrow import from_numpy, is_numeric, lists_from_numpy, rows_as_lists
 from vernier_arrow.geometry.box import SURELY_PIXELS
 from vernier_arrow.geometry.mask import MASK
 from vernier_arrow.geometry.oriented import POLY
@@ -17,7 +17,7 @@ from vernier_arrow.readers.formats.lines import (
 from vernier_arrow.readers.formats.shapes import USE_OBB
 from vernier_arrow.readers.formats.source import Source
 from vernier_arrow.readers.tabular.records import Records
-from vernier_arrow.readers.tabular.values import number_lists
+from vernier_arrow.readers.tabular.values import number_lists, parsed_floats
 
 _BOX = ("cx", "cy", "w", "h")
 _SAVE_CONF = "Predict with save_conf=True."
@@ -91,7 +91,7 @@ def yolo_records(lines: Lines, source: Source, point_size: int | None = None) ->
 def _parsed(written: pa.Array) -> pa.Array:
     """Parse cells if all are numbers, in any notation: `savetxt` writes class 1 as 1.000000e+00."""
     with suppress(pa.ArrowInvalid):  # classes may be names
-        return written.cast(pa.float64())
+        return written if is_numeric(written.type) else from_numpy(parsed_floats(written))
     return written
 
 

@@ -21,7 +21,7 @@ from vernier_arrow.storage.files import File
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
-_WORTH_PYARROW = 300_000  # characters; a shorter file is read before pyarrow.compute has loaded
+_WORTH_PYARROW = 300_000  # bytes; a shorter file is read before pyarrow.compute has loaded
 _BLANK_IS_NULL = {"null_values": [""], "strings_can_be_null": True}
 Row = tuple[int, Sequence[str]]  # with its line number
 Sheet = Callable[[], Iterator[Row]]  # a worksheet, or a CSV file split at one of the separators
@@ -30,8 +30,8 @@ Sheet = Callable[[], Iterator[Row]]  # a worksheet, or a CSV file split at one o
 def read_sheet(file: File, header_names: Sequence[str]) -> Records:
     """Read the table under the header, which is the first row with one of `header_names`."""
     is_csv = file.kind == "csv"
-    text = file.text if is_csv else ""
-    if "\0" in text:
+    text = file.utf8 if is_csv else b""
+    if b"\0" in text:
         raise InputError(f"{file} is not UTF-8 text.", "Save it with UTF-8 encoding.")
     sheets = [partial(_csv_rows, file, s) for s in _SEPARATORS] if is_csv else _worksheets(file)
     headers = {n: row for n, sheet in enumerate(sheets) if (row := _header(sheet, header_names))}
@@ -93,16 +93,18 @@ def _csv_rows(file: File, separator: str) -> Iterator[Row]:
         )
 
 
-def _regular_table(text: str, separator: str, skip: int, header: Sequence[str]) -> pa.Table | None:
+def _regular_table(
+    text: bytes, separator: str, skip: int, header: Sequence[str]
+) -> pa.Table | None:
     """Parse quickly what `_records` would give. None if some row needs a closer look."""
-    has_quotes = '"' in text
-    if len(text) < _WORTH_PYARROW or (has_quotes and ' "' in text) or not all(header[1:]):
+    has_quotes = b'"' in text
+    if len(text) < _WORTH_PYARROW or (has_quotes and b' "' in text) or not all(header[1:]):
         return None
     import pyarrow.compute as pc
     import pyarrow.csv as arrow_csv
 
     # An empty line is added, for an open quote to swallow.
-    data = (text + "\n\n" if has_quotes else text).encode()
+    data = text + b"\n\n" if has_quotes else text
     types = dict.fromkeys(header, pa.large_string())
     try:
         table = arrow_csv.read_csv(

@@ -1,6 +1,8 @@
 """A column's values as numbers, ids, flags or text, however they were typed."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +18,11 @@ from vernier_arrow.core.arrow import (
     to_numpy,
 )
 from vernier_arrow.core.text import brief, cell_text, whole_number
+from vernier_arrow.core.threads import in_parallel
 from vernier_arrow.readers.tabular.records import Records
 
+_CELLS_PER_BLOCK = 1 << 16
+_AS_WRITTEN: Mapping[Any, str] = {}
 _BLANKS = frozenset({"", "null", "none", "na", "n/a", "-", "–"})
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+")
@@ -70,13 +75,25 @@ def _as_numbers(array: pa.Array, records: Records, column: str) -> Array:
         if records.semicolons:
             _refuse_grouping_points([cell or "" for cell in array.to_pylist()], records, column)
         try:
-            return to_numpy(array.cast(pa.string()).cast(pa.float64()))
+            return parsed_floats(array if is_text(array.type) else array.cast(pa.string()))
         except pa.ArrowInvalid:
             return _typed_numbers(array.to_pylist(), records, column)
     records.refuse(
         ~is_null(array), lambda row: _not_a_number(column, array[row].as_py()), code="not-a-number"
     )
     return np.full(len(array), np.nan)
+
+
+def parsed_floats(cells: pa.Array) -> Array:
+    """Parse text, with NaN for null. Raises `ArrowInvalid` unless each cell is a plain number."""
+    values = np.empty(len(cells))
+
+    def parse(start: int) -> None:
+        block = cells.slice(start, _CELLS_PER_BLOCK)
+        values[start : start + len(block)] = to_numpy(block.cast(pa.float64()))
+
+    list(in_parallel(parse, range(0, len(cells), _CELLS_PER_BLOCK), len(cells) - _CELLS_PER_BLOCK))
+    return values
 
 
 def _refuse_grouping_points(cells: list[str], records: Records, column: str) -> None:
@@ -137,7 +154,9 @@ def _split_numbers(cell: str | None) -> list[str]:
     return re.findall(r"[^\s,;\[\]()]+", cell or "")
 
 
-def flags(records: Records, column: str | None) -> Array:
+def flags(
+    records: Records, column: str | None, respelled: Mapping[Any, str] = _AS_WRITTEN
+) -> Array:
     """Read cells as booleans; false where blank, or throughout if there is no such column."""
     if column is None:
         return np.zeros(records.length, bool)
@@ -147,14 +166,16 @@ def flags(records: Records, column: str | None) -> Array:
         if ((values == 0) | (values == 1)).all():
             return values.astype(bool)
     cells = texts(records, column)
-    words = {cell: (cell or "0").lower() for cell in set(cells)}
+    words = {cell: respelled.get(cell, cell or "0").lower() for cell in set(cells)}
     words = {c: "0" if w in _BLANKS else re.sub(r"[.,]0+$", "", w) for c, w in words.items()}
+    meanings = {cell: _FLAGS.get(word, -1) for cell, word in words.items()}
+    values = np.fromiter(map(meanings.__getitem__, cells), np.int8, len(cells))
     records.refuse(
-        np.array([words[cell] not in _FLAGS for cell in cells], bool),
+        values < 0,
         lambda row: f"{column} is {words[cells[row]]!r}. Write 0 or 1.",
         code="not-a-flag",
     )
-    return np.array([_FLAGS[words[cell]] for cell in cells], bool)
+    return values > 0
 
 
 def identifiers(records: Records, column: str, *, may_be_names: bool = False) -> pa.Array:
