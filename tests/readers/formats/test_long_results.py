@@ -1,6 +1,7 @@
 """Long results lists, which are parsed by their first record, give what their records give."""
 
 import json
+import sys
 
 import pytest
 from support.helpers import detections, quietly, truth, write_json
@@ -8,7 +9,9 @@ from support.people import random_people
 from support.records import with_annotations, with_masks, without
 
 import vernier_arrow as va
+from vernier_arrow.core.memory import without_collection
 from vernier_arrow.readers.tabular import json_routes, like_records
+from vernier_arrow.storage.files import File
 
 GT, ROWS = with_annotations(with_masks(truth()["annotations"])), with_masks(detections())
 
@@ -100,3 +103,17 @@ def test_a_truths_polygons_equal_its_records(odd, tmp_path):
     if isinstance(expected, str):
         expected = expected.replace("the ground truth", str(path))
     assert outcome(path, ROWS) == expected
+
+
+@pytest.mark.parametrize(
+    "rows", [ROWS, [*ROWS, ROWS[0] | {"score": "0.5"}]], ids=["like", "unlike"]
+)
+def test_no_cycle_keeps_a_files_bytes(rows, tmp_path):
+    """A sweep's workers seldom search for cycles, so one would keep every run in memory."""
+    file = File(write_json(tmp_path / "a.json", rows))
+    data, evaluator = file.data, va.Evaluator(GT, iou_type="segm")
+    with without_collection(), quietly():
+        evaluator.evaluate(file)
+        del file
+        n_references = sys.getrefcount(data)
+    assert n_references == 2  # the name and the argument

@@ -13,10 +13,10 @@ JSON does not, such as `.5`.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import msgspec
@@ -114,30 +114,9 @@ class _Template:
         is_parsed = np.column_stack([self.is_number, np.zeros(n_values, bool)]).ravel()
         cast = strings_at(block, bounds, np.tile(is_parsed, n_records)).cast(pa.float64())
         numbers = np.frombuffer(cast.buffers()[1], np.float64, len(cast))[::2]
-        numbers, places = numbers.reshape(n_records, n_values), iter(range(n_values))
-
-        def column(value: Any) -> pa.Array:
-            if isinstance(value, dict) and value:
-                return pa.StructArray.from_arrays([*map(column, value.values())], [*value])
-            if isinstance(value, str):
-                rows = 2 * np.arange(next(places), numbers.size, n_values)
-                return _unescaped(strings_at(block, bounds).take(from_numpy(rows)))
-            if not (of_value := [next(places) for _ in _values_in(value)]):
-                return pa.repeat(value, n_records)
-            is_list = isinstance(value, list)
-            _require(not is_list or {int, float}.issuperset(map(type, value)))
-            found = np.ascontiguousarray(numbers[:, of_value[0] : of_value[-1] + 1])
-            _require(found.min() > -_LARGEST_EXACT and found.max() < _LARGEST_EXACT)
-            return fixed_lists(found) if is_list else from_numpy(found.ravel())
-
-        columns = {}
-        for name, value in self.record.items():
-            if name in skip:
-                for _ in _values_in(value):
-                    next(places)
-            else:
-                columns[name] = column(value)
-        return pa.record_batch(columns)
+        values = _Values(strings_at(block, bounds), numbers.reshape(n_records, n_values))
+        columns = values.by_key(self.record, 0)
+        return pa.record_batch({key: load() for key, load in columns.items() if key not in skip})
 
     def _separators_in(self, characters: Array) -> Array:
         is_separator = characters == self.separators[0]
@@ -179,12 +158,38 @@ class _Template:
             _require(np.count_nonzero(compare(block, character)) == expected)
 
 
-def _values_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _values_in(inner)
-    elif type(value) in (int, float, str):
-        yield value
+@dataclass(frozen=True)
+class _Values:
+    """Those of a block. A value's *place* is its number within its record."""
+
+    written: pa.Array  # values and gaps in turn
+    numbers: Array  # (records, places); arbitrary where a value is text
+
+    def by_key(self, example: dict[str, Any], first: int) -> dict[str, Callable[[], pa.Array]]:
+        places = accumulate(map(_count_values, example.values()), initial=first)
+        fields = zip(example.items(), places, strict=False)
+        return {key: partial(self._column, value, place) for (key, value), place in fields}
+
+    def _column(self, example: Any, first: int) -> pa.Array:
+        (n_records, n_places), is_list = self.numbers.shape, isinstance(example, list)
+        if isinstance(example, dict) and example:
+            children = [load() for load in self.by_key(example, first).values()]
+            return pa.StructArray.from_arrays(children, [*example])
+        if isinstance(example, str):
+            rows = 2 * np.arange(first, self.numbers.size, n_places)
+            return _unescaped(self.written.take(from_numpy(rows)))
+        if not (count := _count_values(example)):
+            return pa.repeat(example, n_records)
+        _require(not is_list or {int, float}.issuperset(map(type, example)))
+        numbers = np.ascontiguousarray(self.numbers[:, first : first + count])
+        _require(numbers.min() > -_LARGEST_EXACT and numbers.max() < _LARGEST_EXACT)
+        return fixed_lists(numbers) if is_list else from_numpy(numbers.ravel())
+
+
+def _count_values(example: Any) -> int:
+    if isinstance(example, dict | list):
+        return sum(map(_count_values, example.values() if isinstance(example, dict) else example))
+    return int(type(example) in (int, float, str))
 
 
 def _unescaped(written: pa.Array) -> pa.Array:
