@@ -71,7 +71,8 @@ def execute(tasks: Sequence[Task], workers: Workers) -> Iterator[Outcome]:
     if count <= 1 or (not jobs and is_little):
         return (perform(replace(task, threads=threads or jobs or core_count())) for task in tasks)
     if not jobs and suits_threads:
-        return _on_threads(count, tasks)
+        # One more waits on the disk. Label maps store little, and it would only contend.
+        return _on_threads(count + (not of_maps), tasks)
     return _on_processes(count, portable if jobs else [replace(t, threads=1) for t in portable])
 
 
@@ -91,7 +92,7 @@ def _size(file: AnyPath | None) -> int:
 
 def _on_threads(workers: int, tasks: Sequence[Task]) -> Iterator[Outcome]:
     """Reading Parquet and matching release the interpreter lock, so processes would only cost."""
-    with ThreadPoolExecutor(workers + 1) as threads:  # one more, for those that wait on the disk
+    with ThreadPoolExecutor(workers) as threads:
         yield from _in_order(Pool(threads), tasks)
 
 

@@ -28,9 +28,13 @@ def open_image(path: AnyPath, content: bytes | None = None) -> Iterator["Image"]
     from PIL import Image, UnidentifiedImageError
 
     try:
-        raw = open_seekable(path) if content is None else BytesIO(content)
         # Pillow reads a header a few bytes at a time, and in a store each read is a request.
-        with BufferedReader(raw, _HEADER_BYTES) as source, Image.open(source) as image:
+        with (
+            BufferedReader(open_seekable(path), _HEADER_BYTES)
+            if content is None
+            else BytesIO(content) as source,
+            Image.open(source) as image,
+        ):
             yield image
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = "it is not an image" if isinstance(error, UnidentifiedImageError) else error

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from io import BytesIO
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
@@ -31,6 +32,7 @@ T = TypeVar("T")
 # Cityscapes' and ACDC's files, and how the picture that each describes is called.
 _LABEL_FILE = re.compile(r"(.+?)(?:_(gtFine|gtCoarse|gt))?_(labelIds|labelTrainIds)")
 _PICTURES = {"gtFine": "_leftImg8bit", "gtCoarse": "_leftImg8bit", "gt": "_rgb_anon"}
+_SIGNATURE_BYTES = 8
 _IMAGES_PER_TASK = 16
 _PIXELS_PER_IMAGE = 30_000  # at least, for deciding whether threads repay
 
@@ -261,18 +263,16 @@ def for_each(work: Callable[[int], T], n_images: int) -> Iterator[T]:
 @reading_inputs()
 def _decode_png(path: AnyPath, has_segments: bool) -> LabelMap:
     """Read a palette's indices, grey values, or the ids R + 256 G + 256² B."""
+    from PIL.PngImagePlugin import ChunkStream
+
     content = File(path).data
     with open_image(path, content) as image:
-        image.verify()  # decoding skips the checksums, and may make other labels of a damaged file
-    with open_image(path, content) as image:
-        mode, kind = image.mode, image.format
-        if mode in ("RGB", "RGBA"):
-            pixels = _as_words(image).reshape(image.height, image.width)
-        else:
-            pixels = np.asarray(image.getchannel(0) if mode == "LA" else image)
-    if kind != "PNG":
-        problem = f"{path} is a {kind} file, whatever it is called."
-        raise InputError(problem, "Save each label map as PNG, which loses nothing.", "bad-map")
+        if image.format != "PNG":
+            problem = f"{path} is a {image.format} file, whatever it is called."
+            raise InputError(problem, "Save each label map as PNG, which loses nothing.", "bad-map")
+        # Decoding skips the checksums, and may make other labels of a damaged file.
+        ChunkStream(BytesIO(content[_SIGNATURE_BYTES:])).verify()
+        mode, pixels = image.mode, _pixels_of(image)
     runs = LabelMap.encode(pixels)
     if mode not in ("RGB", "RGBA"):
         return runs
@@ -283,13 +283,17 @@ def _decode_png(path: AnyPath, has_segments: bool) -> LabelMap:
     return runs._replace(labels=labels)
 
 
-def _as_words(image: "Image") -> Array:
-    """Give each pixel's four bytes as one number. Pillow lends them if they are in one block."""
-    try:
-        content = pa.array(image).values.buffers()[1]
+def _pixels_of(image: "Image") -> Array:
+    """Give each pixel as one number: for a colour, its four bytes."""
+    if image.mode not in ("L", "P", "RGB", "RGBA"):
+        return np.asarray(image.getchannel(0) if image.mode == "LA" else image)
+    is_colour = image.mode.startswith("RGB")
+    try:  # Pillow lends its memory, if that is one block
+        lent = pa.array(image)
+        content = (lent.values if is_colour else lent).buffers()[1]
     except (TypeError, ValueError):  # TypeError: pillow before 11.2 lends nothing
         content = image.tobytes("raw", "RGBX" if image.mode == "RGB" else image.mode)
-    return np.frombuffer(content, "<u4")
+    return np.frombuffer(content, "<u4" if is_colour else "u1").reshape(image.height, image.width)
 
 
 def _restored(content: bytes, where: str) -> LabelMap:
