@@ -24,7 +24,7 @@ _MOST_THREADS = 4
 # glibc and Arrow would give large blocks back, and fault them in again for every run.
 KEEP_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_MMAP_MAX_": "0",
     "MIMALLOC_PURGE_DELAY": "-1",
 }
 
