@@ -43,6 +43,22 @@ def count_before(flags: Array, positions: Array) -> Array:
     return counts
 
 
+def sparse_nonzero(flags: Array) -> Array:
+    """Compute `np.flatnonzero` of contiguous flags of which a few percent are set.
+
+    numpy is twice as fast if the flags are dense, so the words that have none are dropped first.
+    """
+    whole = len(flags) & ~7
+    words = flags[:whole].view(np.uint64)
+    (word,) = (words != 0).nonzero()
+    (place,) = words.take(word).view(bool).nonzero()
+    word <<= 3
+    found: Array = word.take(place >> 3)
+    place &= 7
+    found |= place
+    return found if whole == len(flags) else np.append(found, flags[whole:].nonzero()[0] + whole)
+
+
 def owners(lengths: Array) -> Array:
     """Give each element the number of its list."""
     return np.repeat(np.arange(len(lengths)), lengths)
@@ -78,7 +94,8 @@ def share(part: Array, whole: Array) -> Array:
 
 def run_starts(keys: Array) -> Array:
     """Flag each key that differs from the one before it."""
-    starts = np.ones(len(keys), bool)
+    starts = np.empty(len(keys), bool)
+    starts[:1] = True
     np.not_equal(keys[1:], keys[:-1], out=starts[1:])
     return starts
 

@@ -72,6 +72,11 @@ def from_numpy(values: Array, valid: Array | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
+def filtered(values: Array, is_kept: Array) -> Array:
+    """Compute a read-only `values[is_kept]`, in half of numpy's time where most are kept."""
+    return to_numpy(from_numpy(values).filter(from_numpy(is_kept)))
+
+
 def lists_from_numpy(values: Array, offsets: Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(
         from_numpy(offsets.astype(np.int64)), from_numpy(values.ravel())

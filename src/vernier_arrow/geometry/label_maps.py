@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from vernier_arrow.core.arrays import Array, run_starts
+from vernier_arrow.core.arrays import Array, run_starts, sparse_nonzero
 
 LARGEST_LABEL = 2**30 - 1  # either side of zero, so that a pair of labels fits 63 bits
 _MOST_BINS = 1 << 17
@@ -88,21 +88,10 @@ def overlap_of_pixels(gt: Array, dt: Array) -> Overlap:
 
 def _changes(first: Array, second: Array | None = None) -> Array:
     """Find the start of each run in which neither array changes."""
-    size = len(first)
-    flags = np.empty(-(-size // 8) * 8, bool)
-    flags[0], flags[size:] = True, False
-    np.not_equal(first[1:], first[:-1], out=flags[1:size])
+    flags = run_starts(first)
     if second is not None:
-        flags[1:size] |= second[1:] != second[:-1]
-    # numpy is twice as fast if the flags are dense, so drop the words that have none.
-    words = flags.view(np.uint64)
-    (word,) = (words != 0).nonzero()
-    (place,) = words.take(word).view(bool).nonzero()
-    word <<= 3
-    starts: Array = word.take(place >> 3)
-    place &= 7
-    starts |= place
-    return starts
+        flags[1:] |= second[1:] != second[:-1]
+    return sparse_nonzero(flags)
 
 
 def _lengths(starts: Array, n_pixels: int) -> Array:

@@ -37,13 +37,14 @@ KINDS = {
 }
 # What is left of the last value of a JSON text that was cut: a piece of a string, number or word.
 _UNFINISHED = re.compile(r"""(?:"(?:[^"\\\n]|\\.)*+\\?|[\w.+\\-]*+)[\s\0]*""")
+# pandas' `.parquet.gzip` is plain Parquet, whose pages are compressed.
+_COMPRESSED = re.compile(r"(?i)\.(?:gz|(?<=\.parquet\.)gzip)$")
 _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".npy", ".npz")
 
 
 def split_extension(name: str) -> tuple[str, str]:
     """Split `fog.json.gz` into `fog` and `.json`."""
-    # pandas' `.parquet.gzip` is plain Parquet, whose pages are compressed.
-    base = re.sub(r"(?i)\.gz$|(?<=\.parquet)\.gzip$", "", name)
+    base = _COMPRESSED.sub("", name)
     stem, dot, extension = base.rpartition(".")
     return (stem, dot + extension.lower()) if stem and "/" not in extension else (base, "")
 

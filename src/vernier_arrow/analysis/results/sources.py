@@ -25,6 +25,7 @@ from vernier_arrow.analysis.results.wide import (
 )
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding, once_per_code
+from vernier_arrow.core.memory import without_collection
 from vernier_arrow.core.metrics import Metric
 from vernier_arrow.core.schemas import OVERALL
 from vernier_arrow.core.slices import WHOLE, Slice
@@ -116,11 +117,12 @@ class _Reader:
         )
 
 
+@without_collection()
 def _read(results: Any, with_slices: bool, findings: list[Finding], manifest: Any) -> _Reader:
     reader, seen = _Reader(with_slices), set()
     manifest_file = File.at(manifest).identity if is_path(manifest) else None  # a glob may match it
     for index, (label, given) in enumerate(_labelled(results)):
-        if not is_path(given):
+        if not (isinstance(given, File) or is_path(given)):
             reader.add_object(given, label, index)
             continue
         file = File.at(given)
@@ -139,7 +141,8 @@ def _labelled(results: Any) -> Iterator[tuple[str | None, Any]]:
         return
     is_one = is_path(results) or isinstance(results, Mapping) or _is_arrow(results)
     for given in [results] if is_one or not isinstance(results, Iterable) else results:
-        yield from ((None, item) for item in (expand(given) if is_path(given) else [given]))
+        for item in map(File, expand(given)) if is_path(given) else [given]:
+            yield None, item
 
 
 def expand(pattern: Any) -> list[AnyPath]:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vernier_arrow.core.arrays import Array, offsets_of, ranges, reduce_lists
+from vernier_arrow.core.arrays import Array, offsets_of, ranges, reduce_lists, sparse_nonzero
+from vernier_arrow.core.arrow import filtered
 from vernier_arrow.geometry.pixels.runs import Masks, take_lists
 
 _FIRST_CHARACTER = 48
@@ -98,7 +99,7 @@ def _numbers(text: Array, offsets: Array) -> tuple[Array, Array, Array, Array]:
     is_apart = np.empty(len(code), bool)
     np.less(is_last[1:], is_last[:-1], out=is_apart[1:])
     is_apart[offsets] = True
-    starts = np.flatnonzero(is_apart)
+    starts = sparse_nonzero(is_apart)
     firsts = np.searchsorted(starts, offsets)
     values, extra = _numbers_at(code, starts)
     if extra.max() >= _LONGEST_NUMBER - 1:
@@ -111,7 +112,7 @@ def _numbers(text: Array, offsets: Array) -> tuple[Array, Array, Array, Array]:
     is_dropped = np.append(True, ~is_padded)
     is_last[first_ends] = ~is_dropped
     extra[firsts] += is_dropped
-    numbers = _signed(code[is_last]).astype(np.int32)
+    numbers = _signed(filtered(code, is_last)).astype(np.int32)
     is_later = np.ones(len(starts), bool)
     is_later[firsts] = False
     numbers[(starts - offsets_of(extra)[:-1])[is_later]] = values[is_later]
@@ -119,9 +120,8 @@ def _numbers(text: Array, offsets: Array) -> tuple[Array, Array, Array, Array]:
 
 
 def _signed(last_digits: Array) -> Array:
-    """Extend the sign of each number's last digit, in place."""
-    signed = last_digits.view(np.int8)
-    signed ^= _NEGATIVE
+    """Extend the sign of each number's last digit."""
+    signed: Array = last_digits.view(np.int8) ^ np.int8(_NEGATIVE)
     signed -= _NEGATIVE
     return signed
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges
+from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges, sparse_nonzero
 from vernier_arrow.core.arrow import flatten, from_numpy, strings_at, to_numpy
 from vernier_arrow.core.canonical import Rows
 from vernier_arrow.readers.tabular.records import Records
@@ -72,7 +72,7 @@ class Lines:
         ends = np.array([*map(len, texts)], np.int64).cumsum() + np.arange(1, len(texts) + 1)
         characters = np.frombuffer(b"\n".join([*texts, b""]), np.uint8)
         del texts
-        offsets = np.append(0, np.flatnonzero(characters == ord("\n")) + 1)
+        offsets = np.append(0, sparse_nonzero(characters == ord("\n")) + 1)
         starts = offsets.searchsorted(np.append(0, ends))
         trimmed = trim(strings_at(characters, offsets).view(pa.large_string()))
         filled = np.flatnonzero(to_numpy(pc.binary_length(trimmed)))

@@ -23,8 +23,15 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array, offsets_of
-from vernier_arrow.core.arrow import bytes_of, fixed_lists, from_numpy, strings_at, to_numpy
+from vernier_arrow.core.arrays import Array, offsets_of, sparse_nonzero
+from vernier_arrow.core.arrow import (
+    bytes_of,
+    filtered,
+    fixed_lists,
+    from_numpy,
+    strings_at,
+    to_numpy,
+)
 from vernier_arrow.core.memory import keep_freed_memory
 from vernier_arrow.core.threads import in_parallel
 
@@ -122,7 +129,7 @@ class _Template:
         is_separator = characters == self.separators[0]
         for separator in self.separators[1:]:
             is_separator |= characters == separator
-        return np.flatnonzero(is_separator)
+        return sparse_nonzero(is_separator)
 
     @cached_property
     def _anchors(self) -> tuple[Array, Array]:
@@ -197,13 +204,13 @@ def _unescaped(written: pa.Array) -> pa.Array:
     characters, offsets = bytes_of(written)
     characters = characters[: offsets[-1]]
     if len(slashes := np.flatnonzero(characters == ord("\\"))):
-        escapes = slashes[::2]
-        _require(np.array_equal(escapes + 1, slashes[1::2]))
-        _require(not (np.searchsorted(slashes, offsets) % 2).any())  # no pair spans two strings
-        written = strings_at(
-            np.delete(characters, escapes), offsets - escapes.searchsorted(offsets)
-        )
-    return written.cast(pa.large_string())  # which requires UTF-8
+        before = slashes.searchsorted(offsets)
+        _require(np.array_equal(slashes[::2] + 1, slashes[1::2]) and not (before & 1).any())
+        is_kept = np.ones(len(characters), bool)
+        is_kept[slashes[::2]] = False
+        written = strings_at(filtered(characters, is_kept), offsets - (before >> 1))
+    is_ascii = characters.max(initial=0) < 0x80
+    return (written.view if is_ascii else written.cast)(pa.large_string())  # a cast requires UTF-8
 
 
 def _require(condition: object) -> None:
