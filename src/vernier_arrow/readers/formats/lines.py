@@ -9,12 +9,14 @@ import pyarrow as pa
 from vernier_arrow.core.arrays import Array, offsets_of, owners, ranges, sparse_nonzero
 from vernier_arrow.core.arrow import flatten, from_numpy, strings_at, to_numpy
 from vernier_arrow.core.canonical import Rows
+from vernier_arrow.core.threads import in_parallel
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import head_of
 from vernier_arrow.storage.files import File
 from vernier_arrow.storage.paths import AnyPath, children
 
 NAME_LISTS = ("classes.txt", "labels.txt")
+_FILES_PER_BLOCK, _CELLS_PER_FILE = 256, 100
 
 
 def label_files(folder: AnyPath) -> list[AnyPath]:
@@ -63,28 +65,23 @@ class Lines:
 
     @classmethod
     def read(cls, paths: Sequence[AnyPath | None], name: str) -> "Lines":
-        import pyarrow.compute as pc
+        def texts(start: int) -> list[bytes]:
+            chosen = paths[start : start + _FILES_PER_BLOCK]
+            return [File(path, may_be_empty=True).utf8 if path else b"" for path in chosen]
 
-        texts = [File(path, may_be_empty=True).utf8 if path else b"" for path in paths]
-        is_ascii = all(map(bytes.isascii, texts))  # which has quicker kernels
-        trim = pc.ascii_trim_whitespace if is_ascii else pc.utf8_trim_whitespace
-        split = pc.ascii_split_whitespace if is_ascii else pc.utf8_split_whitespace
-        ends = np.array([*map(len, texts)], np.int64).cumsum() + np.arange(1, len(texts) + 1)
-        characters = np.frombuffer(b"\n".join([*texts, b""]), np.uint8)
-        del texts
-        offsets = np.append(0, sparse_nonzero(characters == ord("\n")) + 1)
-        starts = offsets.searchsorted(np.append(0, ends))
-        trimmed = trim(strings_at(characters, offsets).view(pa.large_string()))
-        filled = np.flatnonzero(to_numpy(pc.binary_length(trimmed)))
-        cells, offsets = flatten(split(trimmed.take(from_numpy(filled))))
-        file = owners(np.diff(filled.searchsorted(starts)))
+        # Other threads split the text while this one reads on.
+        blocks = map(texts, range(0, max(len(paths), 1), _FILES_PER_BLOCK))
+        parts = in_parallel(_split, blocks, size=_CELLS_PER_FILE * (len(paths) - _FILES_PER_BLOCK))
+        cells, *columns = zip(*parts, strict=True)
+        counts, number, n_lines = map(np.concatenate, columns)
+        file = owners(n_lines)
 
         def locate(row: int) -> str:
             path = paths[file[row]]
-            return f"{path.name if path else ''} line {filled[row] - starts[file[row]] + 1}"
+            return f"{path.name if path else ''} line {number[row]}"
 
         records = Records(name, len(file), {}, locate)
-        return cls(records, file, cells, offsets[:-1], np.diff(offsets))
+        return cls(records, file, pa.concat_arrays(cells), offsets_of(counts)[:-1], counts)
 
     def take(self, rows: Array) -> "Lines":
         file, first, counts = self.file[rows], self.first[rows], self.counts[rows]
@@ -97,7 +94,12 @@ class Lines:
     def lists(self, start: int, stop: int | None = None) -> pa.Array:
         """Take each line's values from one place up to another."""
         counts = self.counts.clip(start, stop) - start
-        cells = self.cells.take(from_numpy(ranges(self.first + start, counts)))
+        if (start, stop) == (1, None) and len(self.cells) == self.counts.sum():  # all but a few
+            is_kept = np.ones(len(self.cells), bool)
+            is_kept[self.first] = False
+            cells = self.cells.filter(from_numpy(is_kept))
+        else:
+            cells = self.cells.take(from_numpy(ranges(self.first + start, counts)))
         return pa.LargeListArray.from_arrays(from_numpy(offsets_of(counts)), cells)
 
     def split_name(self, n_numbers: int) -> tuple[pa.Array, "Lines"]:
@@ -112,3 +114,25 @@ class Lines:
     def by_file(self, texts: Sequence[str]) -> pa.Array:
         """Repeat each file's text for each of its lines."""
         return pa.array(texts, pa.large_string()).take(from_numpy(self.file))
+
+
+def _split(texts: list[bytes]) -> tuple[pa.Array, Array, Array, Array]:
+    """Split files into values.
+
+    Returns those; the count of values and the number of each line that has any; and the count of
+    such lines in each file.
+    """
+    import pyarrow.compute as pc
+
+    text = b"\n".join([*texts, b""])
+    is_ascii = text.isascii()  # which has quicker kernels
+    trim = pc.ascii_trim_whitespace if is_ascii else pc.utf8_trim_whitespace
+    split = pc.ascii_split_whitespace if is_ascii else pc.utf8_split_whitespace
+    characters = np.frombuffer(text, np.uint8)
+    offsets = np.append(0, sparse_nonzero(characters == ord("\n")) + 1)
+    trimmed = trim(strings_at(characters, offsets).view(pa.large_string()))
+    filled = np.flatnonzero(to_numpy(pc.binary_length(trimmed)))
+    cells, bounds = flatten(split(trimmed.take(from_numpy(filled))))
+    first_lines = offsets.searchsorted(offsets_of(np.array([*map(len, texts)], np.int64) + 1))
+    n_lines = np.diff(filled.searchsorted(first_lines))
+    return cells, np.diff(bounds), filled + 1 - first_lines[:-1].repeat(n_lines), n_lines

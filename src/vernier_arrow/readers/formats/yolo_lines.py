@@ -7,13 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import Array, offsets_of, reduce_lists
-from vernier_arrow.core.arrow import from_numpy, is_numeric, lists_from_numpy, rows_as_lists
+from vernier_arrow.core.arrow import (
+    filtered,
+    from_numpy,
+    is_numeric,
+    lists_from_numpy,
+    rows_as_lists,
+)
 from vernier_arrow.geometry.box import SURELY_PIXELS
 from vernier_arrow.geometry.mask import MASK
 from vernier_arrow.geometry.oriented import POLY
-from vernier_arrow.readers.formats.lines import (
-    Lines,
-)
+from vernier_arrow.readers.formats.lines import Lines
 from vernier_arrow.readers.formats.shapes import USE_OBB
 from vernier_arrow.readers.formats.source import Source
 from vernier_arrow.readers.tabular.records import Records
@@ -54,7 +58,7 @@ class _Numbers:
             return self
         is_kept = np.ones(len(self.values), bool)
         is_kept[self.offsets[1:] - 1] = np.logical_not(where)
-        return _Numbers(self.values[is_kept], self.counts - where)
+        return _Numbers(filtered(self.values, is_kept), self.counts - where)
 
 
 def yolo_records(lines: Lines, source: Source, point_size: int | None = None) -> Records:
