@@ -31,7 +31,7 @@ from vernier_arrow.core.inputs import Accept, Cross, DetectionsSource, Names, Pa
 from vernier_arrow.core.text import as_list
 from vernier_arrow.evaluation.evaluator import Evaluator
 from vernier_arrow.evaluation.result import Result
-from vernier_arrow.grid.grid import GridOptions
+from vernier_arrow.grid.grid import GridOptions, no_corruptions
 from vernier_arrow.stats.measurement import measurements, threshold_metadata
 from vernier_arrow.stats.resampler import Sampling
 from vernier_arrow.stats.thresholds import BEST_F1, MinScore, Rule, parse_min_score
@@ -200,8 +200,7 @@ def _breakdown(sides: Sequence[Side], by: list[str], gate: Gate | None) -> list[
         breakdowns([*by, *(gate.breakdowns if gate else ())], get_args(By))
     )
     if "corruption" in by and not any(side.grid.has_conditions for side in sides):
-        problem = "there are no corruptions to split by."
-        raise UsageError(problem, "Drop it from {--by} and {--gate}.", "no-corruptions")
+        raise no_corruptions("Drop it from {--by} and {--gate}.")
     return by
 
 

@@ -25,6 +25,7 @@ from vernier_arrow.analysis.sides import (
     Side,
 )
 from vernier_arrow.core.errors import InputError
+from vernier_arrow.core.metrics import ROUNDING
 from vernier_arrow.core.schemas import OVERALL
 from vernier_arrow.core.text import plain_name
 from vernier_arrow.core.threads import side_by_side, using_threads
@@ -69,10 +70,56 @@ class Question:
         ]
 
     def _resamplers(self, measured: Sequence[Measurement]) -> list[Resampler]:
-        return _resamplers(self.sides, measured, self.sampling, self.by, self.gate)
+        base, candidate = (side.source.datasets for side in self.sides)
+        partitions = {name: base[name].partitions or candidate[name].partitions for name in base}
+        axes = {plain_name(p.axis) for of_dataset in partitions.values() for p in of_dataset}
+        if "slice" in self.by and not axes:
+            fix = "Pass an image manifest as {--slices}."
+            raise InputError("there are no image slices.", fix, "no-slices")
+        # A gate on an image axis that is named "class" must not cover the classes instead.
+        is_ambiguous = self.gate and "class" in self.by and CLASS_AXIS in axes
+        by = [*self.by, "slice"] if is_ambiguous else self.by
+        return [measurement.resampler(self.sampling, by, partitions) for measurement in measured]
 
-    def verdicts(self, contrasts: Sequence[Contrast]) -> pl.DataFrame:
-        return _verdicts(contrasts, self.sampling, self.gate)
+    def verdicts(
+        self, contrasts: Sequence[Contrast], families: pl.Series | None = None
+    ) -> pl.DataFrame:
+        """Make a row for each contrast and stratum. `families` replaces the gate's own."""
+        sampling, gate = self.sampling, self.gate
+        strata = strata_frame(contrasts[0].resampler.strata)
+        rows = crossed(pl.DataFrame([contrast.labels for contrast in contrasts]), strata)
+        rows = rows.with_columns(
+            n_images=np.concatenate([contrast.resampler.n_images for contrast in contrasts]),
+            is_shared=np.concatenate([contrast.resampler.is_shared for contrast in contrasts]),
+            estimated_from=np.repeat(
+                [np.fmin(c.base.estimated_from, c.candidate.estimated_from) for c in contrasts],
+                len(strata),
+            ),
+        )
+        for role in ROLES:
+            side: list[Draws] = [getattr(contrast, role) for contrast in contrasts]
+            rows = rows.with_columns(
+                pl.Series(role, np.concatenate([draws.estimate for draws in side])),
+                pl.Series(f"{role}_sd", np.concatenate([draws.seed_deviation for draws in side])),
+            )
+        spread = Spread.joined(
+            [difference(c.base, c.candidate, c.resampler.n_units) for c in contrasts]
+        )
+        # A class or slice has rows only where it exists: in some datasets, and in a mean if in all.
+        exists = rows["is_shared"].to_numpy() | (rows[DATASET].n_unique() == 1)
+        family = np.zeros(len(rows), np.int64) if families is None else families.to_numpy()
+        if gate and families is None:
+            known = rows.with_columns(has_interval=~np.isnan(spread.error)).filter(exists)
+            family[exists] = gate.families(known).to_numpy()
+        tails = np.where(family > 1, simultaneous_tail(family, sampling.confidence), sampling.tail)
+        low, high = spread.bounds(tails)
+        rows = rows.with_columns(delta=spread.estimate, low=low, high=high, family=family)
+        is_covered = pl.col("family") > 0
+        return rows.fill_nan(None).with_columns(
+            verdict=_verdict(),
+            gate=pl.when(is_covered).then(gate.outcome if gate else pl.lit(None, pl.String)),
+            is_shown=is_covered | (pl.Series(exists) & (pl.col("n_images") > 0)),
+        )
 
     def check_without_blanks(
         self,
@@ -100,7 +147,7 @@ class Question:
             )
             narrowed = [_rescored(*side) for side in zip(values, resamplers, strict=True)]
             contrasts += _contrasts(narrowed, resamplers, self.by)
-        again = _verdicts(contrasts, self.sampling, self.gate, rows["family"])
+        again = self.verdicts(contrasts, rows["family"])
         # A result near the margin may cross it by chance when any images are left out.
         gain = Spread.joined(
             [
@@ -120,25 +167,6 @@ def _rescored(scores: Scores, resampler: Resampler) -> Scores:
     values = {run: draws[0, 0] for run, draws in resampler.draws(scores.runs).items()}
     frame = pl.DataFrame({"run": [*values], "score": [*values.values()]}).fill_nan(None)
     return replace(scores, frame=scores.frame.update(frame, "run", include_nulls=True))
-
-
-def _resamplers(
-    sides: Sequence[Side],
-    measured: Sequence[Measurement],
-    sampling: Sampling,
-    by: list[str],
-    gate: Gate | None,
-) -> list[Resampler]:
-    base, candidate = (side.source.datasets for side in sides)
-    partitions = {name: base[name].partitions or candidate[name].partitions for name in base}
-    axes = {plain_name(p.axis) for of_dataset in partitions.values() for p in of_dataset}
-    if "slice" in by and not axes:
-        fix = "Pass an image manifest as {--slices}."
-        raise InputError("there are no image slices.", fix, "no-slices")
-    # A gate on an image axis that is named "class" must not cover the classes instead.
-    if gate and "class" in by and CLASS_AXIS in axes:
-        by = [*by, "slice"]
-    return [measurement.resampler(sampling, by, partitions) for measurement in measured]
 
 
 def _contrasts(
@@ -172,49 +200,6 @@ def _contrasts(
                 )
 
 
-def _verdicts(
-    contrasts: Sequence[Contrast],
-    sampling: Sampling,
-    gate: Gate | None,
-    families: pl.Series | None = None,
-) -> pl.DataFrame:
-    """Make a row for each contrast and stratum. `families` replaces the gate's own."""
-    strata = strata_frame(contrasts[0].resampler.strata)
-    rows = crossed(pl.DataFrame([contrast.labels for contrast in contrasts]), strata)
-    rows = rows.with_columns(
-        n_images=np.concatenate([contrast.resampler.n_images for contrast in contrasts]),
-        is_shared=np.concatenate([contrast.resampler.is_shared for contrast in contrasts]),
-        estimated_from=np.repeat(
-            [np.fmin(c.base.estimated_from, c.candidate.estimated_from) for c in contrasts],
-            len(strata),
-        ),
-    )
-    for role in ROLES:
-        side: list[Draws] = [getattr(contrast, role) for contrast in contrasts]
-        rows = rows.with_columns(
-            pl.Series(role, np.concatenate([draws.estimate for draws in side])),
-            pl.Series(f"{role}_sd", np.concatenate([draws.seed_deviation for draws in side])),
-        )
-    spread = Spread.joined(
-        [difference(c.base, c.candidate, c.resampler.n_units) for c in contrasts]
-    )
-    # A class or slice has rows only where it exists: in some datasets, and in a mean if in all.
-    exists = rows["is_shared"].to_numpy() | (rows[DATASET].n_unique() == 1)
-    family = np.zeros(len(rows), np.int64) if families is None else families.to_numpy()
-    if gate and families is None:
-        known = rows.with_columns(has_interval=~np.isnan(spread.error)).filter(exists)
-        family[exists] = gate.families(known).to_numpy()
-    tails = np.where(family > 1, simultaneous_tail(family, sampling.confidence), sampling.tail)
-    low, high = spread.bounds(tails)
-    rows = rows.with_columns(delta=spread.estimate, low=low, high=high, family=family)
-    is_covered = pl.col("family") > 0
-    return rows.fill_nan(None).with_columns(
-        verdict=_verdict(),
-        gate=pl.when(is_covered).then(gate.outcome if gate else pl.lit(None, pl.String)),
-        is_shown=is_covered | (pl.Series(exists) & (pl.col("n_images") > 0)),
-    )
-
-
 def seed_counts(contrasts: Sequence[Contrast]) -> dict[str, str]:
     """Count the checkpoints that each side's verdict rests on."""
     return {
@@ -228,8 +213,8 @@ def _verdict() -> pl.Expr:
     cases = {
         "undefined": delta.is_null(),
         "too little data": low.is_null(),
-        "candidate is better": (low > 1e-12) & (delta > 0),
-        "candidate is worse": (high < -1e-12) & (delta < 0),
+        "candidate is better": (low > ROUNDING) & (delta > 0),
+        "candidate is worse": (high < -ROUNDING) & (delta < 0),
     }
     first = [pl.when(applies).then(pl.lit(words)) for words, applies in cases.items()]
     return pl.coalesce(*first, pl.lit("no clear difference"))

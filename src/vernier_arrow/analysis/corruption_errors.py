@@ -9,12 +9,12 @@ from vernier_arrow.analysis.results.wide import IS_OVERALL
 from vernier_arrow.analysis.scores import STRATA, Scores
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.metrics import ROUNDING
 from vernier_arrow.core.text import listed, plain_name
 from vernier_arrow.grid.means import Means, axis_column, ratio
 from vernier_arrow.grid.roles import CORRUPTION, DATASET, SEVERITY
 
 ERRORS = ("mce", "relative_mce")
-_NO_LOSS = 1e-12
 
 
 def corruption_errors(
@@ -41,12 +41,12 @@ def corruption_errors(
     errors = {}
     for name in ERRORS:
         divisor = pl.col(f"{name}_reference")
-        undefined = rows.filter(IS_OVERALL, (divisor > _NO_LOSS).not_().fill_null(True))
+        undefined = rows.filter(IS_OVERALL, (divisor > ROUNDING).not_().fill_null(True))
         if len(undefined):
             where = listed(undefined[CORRUPTION].unique(maintain_order=True))
             problem = f"{name} is null where {reference} lacks runs or loses nothing: {where}."
             findings.append(Finding("no-reference-error", problem))
-        usable = rows.filter(divisor > _NO_LOSS)
+        usable = rows.filter(divisor > ROUNDING)
         usable = usable.with_columns(score=ratio(usable[name], usable[f"{name}_reference"]))
         # Each run stands for its corruption's ratio, so that the grid's own mean averages them.
         of_runs = weights.join(usable, "row").select(scores.frame.columns)

@@ -29,7 +29,7 @@ from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Names, TableSource
 from vernier_arrow.core.schemas import ESTIMATED_FROM, SCHEMAS
 from vernier_arrow.core.text import as_list, counted, listed
-from vernier_arrow.grid.grid import GridOptions, unequal_replicates
+from vernier_arrow.grid.grid import GridOptions, no_corruptions, unequal_replicates
 from vernier_arrow.grid.means import GROUP, Means, Row
 from vernier_arrow.grid.roles import CORRUPTION, SEVERITY, Condition, check_axis_names
 from vernier_arrow.stats.measurement import measurements, threshold_metadata
@@ -135,8 +135,7 @@ def robustness(
             "no-slices",
         )
     if not scores[0].grid.has_conditions and {GROUP, CORRUPTION, SEVERITY}.intersection(parts):
-        problem = "there are no corruptions to split by."
-        raise UsageError(problem, "Change or drop {--by}.", "no-corruptions")
+        raise no_corruptions()
     metadata = threshold_metadata(measured) | options.metadata
     result = robustness_table(
         scores, parts, allow_incomplete, findings, resamplers, reference, metadata

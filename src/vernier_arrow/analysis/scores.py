@@ -18,6 +18,7 @@ from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Names
+from vernier_arrow.core.metrics import ROUNDING
 from vernier_arrow.core.samples import ImageSample
 from vernier_arrow.core.schemas import OVERALL
 from vernier_arrow.core.text import as_list, listed, plain_name
@@ -35,7 +36,6 @@ from vernier_arrow.study.reader import unpublished
 Breakdown: TypeAlias = Literal["dataset", "group", "corruption", "severity", "slice", "class"]
 STRATA = ("slice", "class")  # the breakdowns of one run, as against those of the grid
 _COLUMNS = {"run": pl.String, "axis": pl.String, "value": pl.String, "score": pl.Float64}
-_SAME = 1e-12
 
 
 def breakdowns(by: Names | None, allowed: Sequence[str] = get_args(Breakdown)) -> list[str]:
@@ -76,7 +76,7 @@ class Scores:
         value = dict(overall.drop_nulls("score").select("run", "score").rows())
         grid = grid.with_usable(value)
         for first, *others in grid.repeats:
-            for other in (o for o in others if abs(value[o.run] - value[first.run]) > _SAME):
+            for other in (o for o in others if abs(value[o.run] - value[first.run]) > ROUNDING):
                 problem = (
                     f"{first.run} and {other.run} are both the {grid.describe(first.condition)} "
                     f"run of {first.model.name}, but their {metric} differs "

@@ -5,6 +5,7 @@
 """
 
 import json
+from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -16,6 +17,7 @@ from vernier_arrow.core.arrays import Array
 from vernier_arrow.core.arrow import column, flat_values, is_numeric
 from vernier_arrow.core.memory import without_collection
 from vernier_arrow.core.threads import using_threads
+from vernier_arrow.geometry.box import box_area
 from vernier_arrow.readers.tabular.like_records import like_records
 from vernier_arrow.readers.tabular.tensors import float_array
 
@@ -24,15 +26,24 @@ Columns = dict[str, Array]  # named as an annotation's keys are
 _UNUSUAL = (msgspec.DecodeError, OverflowError, UnicodeDecodeError)
 PLACING = ("image_id", "category_id")
 _NUMBERS, _WHOLE = (*PLACING, "score"), (*PLACING, "id", "iscrowd")
+_FOUR_NUMBERS = pa.list_(pa.float64(), 4)
 
 
-class _Object(msgspec.Struct, gc=False):
+class _Placed(msgspec.Struct, gc=False):
     image_id: float
     category_id: float
     bbox: tuple[float, float, float, float]
+
+
+class _Object(_Placed, gc=False):
     id: float
     area: float
     iscrowd: float
+
+
+class _Detection(_Placed, gc=False):
+    score: float
+    caption: msgspec.UnsetType = msgspec.UNSET  # `loadRes` treats a file of captions differently
 
 
 def parse(data: bytes | msgspec.Raw) -> Any:
@@ -42,16 +53,13 @@ def parse(data: bytes | msgspec.Raw) -> Any:
         return json.loads(bytes(data))  # which also takes NaN, and raises what callers expect
 
 
-@without_collection()
 def read_truth(data: bytes) -> tuple[dict[str, Any], Columns] | None:
     """Read the document with its annotations left out, and their columns."""
     try:
         sections = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
-        objects = msgspec.json.decode(sections.get("annotations", b""), type=list[_Object])
     except _UNUSUAL:
         return None
-    names = _Object.__struct_fields__
-    columns = _with_whole_ids({n: float_array([*map(attrgetter(n), objects)]) for n in names})
+    columns = _of_structs(sections.get("annotations", b""), _Object)
     if columns is None or not np.diff(np.sort(columns["id"])).all():
         return None  # the last annotation with an id stands in for all that have it
     document: dict[str, Any] = {
@@ -62,35 +70,46 @@ def read_truth(data: bytes) -> tuple[dict[str, Any], Columns] | None:
 
 def read_boxes(data: bytes) -> Columns | None:
     """Read a list of results, with the ids and areas that `loadRes` gives them."""
-    with using_threads(None):
-        table = like_records(data, skip=["segmentation"])
-    types = dict(zip(table.column_names, table.schema.types, strict=True)) if table else {}
-    if (
-        table is None
-        or "caption" in types  # `loadRes` treats a file of captions differently
-        or types.get("bbox") != pa.list_(pa.float64(), 4)
-        or not all(name in types and is_numeric(types[name]) for name in _NUMBERS)
-    ):
-        return None
-    boxes = flat_values(table["bbox"].chunk(0))[0].reshape(-1, 4)
-    image, category, score = (column(table, name) for name in _NUMBERS)
-    return _as_loaded(image, category, score, boxes)
+    return _as_loaded(_of_like_records(data) or _of_structs(data, _Detection))
 
 
 def boxes_of_array(rows: Array) -> Columns | None:
     """Read rows of image id, x, y, width, height, score and category id, as `loadRes` does."""
     if rows.dtype != np.float64 or rows.shape[1:] != (7,) or not len(rows):
         return None
-    return _as_loaded(rows[:, 0], rows[:, 6], rows[:, 5], rows[:, 1:5].copy())
+    places: dict[str, Any] = {"image_id": 0, "category_id": 6, "score": 5, "bbox": slice(1, 5)}
+    return _as_loaded(_with_whole_ids({name: rows[:, at].copy() for name, at in places.items()}))
 
 
-def _as_loaded(image: Array, category: Array, score: Array, boxes: Array) -> Columns | None:
-    columns = _with_whole_ids({"image_id": image, "category_id": category, "bbox": boxes})
-    added = {"id": np.arange(1, len(boxes) + 1), "area": boxes[:, 2] * boxes[:, 3]}
-    return columns and columns | added | {"score": score.astype(np.float64)}
+def _as_loaded(columns: Columns | None) -> Columns | None:
+    if columns is None:
+        return None
+    boxes, score = columns["bbox"], columns["score"].astype(np.float64, copy=False)
+    return columns | {"id": np.arange(1, len(boxes) + 1), "area": box_area(boxes), "score": score}
 
 
-def _with_whole_ids(given: dict[str, Array | None]) -> Columns | None:
+def _of_like_records(data: bytes) -> Columns | None:
+    with using_threads(None):
+        table = like_records(data, skip=["segmentation"])
+    types = dict(zip(table.column_names, table.schema.types, strict=True)) if table else {}
+    has_numbers = all(name in types and is_numeric(types[name]) for name in _NUMBERS)
+    if not (table and has_numbers) or "caption" in types or types.get("bbox") != _FOUR_NUMBERS:
+        return None
+    boxes = flat_values(table["bbox"].chunk(0))[0].reshape(-1, 4)
+    return _with_whole_ids({name: column(table, name) for name in _NUMBERS} | {"bbox": boxes})
+
+
+@without_collection()
+def _of_structs(text: bytes | msgspec.Raw, kind: Any) -> Columns | None:
+    try:
+        rows = msgspec.json.decode(text, type=list[kind])
+    except _UNUSUAL:
+        return None
+    names = (field.name for field in msgspec.structs.fields(kind) if field.required)
+    return _with_whole_ids({name: float_array([*map(attrgetter(name), rows)]) for name in names})
+
+
+def _with_whole_ids(given: Mapping[str, Array | None]) -> Columns | None:
     """Turn ids that were read as floats into integers. None unless they are surely exact."""
     columns = {}
     for name, values in given.items():

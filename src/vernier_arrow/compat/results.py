@@ -15,7 +15,7 @@ from vernier_arrow.core.arrow import fixed_lists, from_numpy
 from vernier_arrow.core.errors import UsageError
 from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.inputs import Cross, TableSource
-from vernier_arrow.core.metrics import AREA_RANGES
+from vernier_arrow.core.metrics import AREA_RANGES, ROUNDING
 from vernier_arrow.evaluation.canonical import evaluate_canonical
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.geometry import GEOMETRIES
@@ -103,7 +103,7 @@ def differences(result: Result, snapshot: Snapshot, recall_points: Array) -> lis
             values = precision[..., list(AREA_RANGES).index(metric.area), -1]
             theirs = float(values[values > -1].mean()) if (values > -1).any() else -1.0
             ours = -1.0 if (value := result.stats[metric.name]) is None else value
-            if abs(ours - theirs) > 1e-12:
+            if abs(ours - theirs) > ROUNDING:
                 problem = f"{metric.name} is {ours:.6f} here, and {theirs:.6f} by pycocotools."
                 fix = "Look for an annotation with the id 0, placeholder areas, or other recThrs."
                 return [Finding("differs-from-pycocotools", problem, fix)]

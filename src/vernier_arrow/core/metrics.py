@@ -27,6 +27,7 @@ COCO_SIZES: tuple[SizeRange, ...] = tuple((name, *AREA_RANGES[name]) for name in
 FREQUENCIES = ("rare", "common", "frequent")  # LVIS's groups of classes
 RecallPoints = tuple[float, ...]  # evenly spaced from 0 to 1
 COCO_POINTS: RecallPoints = evenly_spaced(0.0, 1.0, 101)
+ROUNDING = 1e-12  # scores that differ by no more are equal
 NO_CAP = 2**31 - 1  # more than any input may hold
 COCO_THRESHOLDS = evenly_spaced(0.5, 0.95, 10)
 COCO_RANGE = "0.50:0.95"

@@ -28,7 +28,7 @@ from vernier_arrow.evaluation.matched import Matched, checked_iou, matched_at
 from vernier_arrow.evaluation.reductions import class_columns
 from vernier_arrow.evaluation.result import Result
 from vernier_arrow.evaluation.strata import Strata, class_names
-from vernier_arrow.grid.grid import Grid, GridOptions, Model
+from vernier_arrow.grid.grid import Grid, GridOptions, Model, no_corruptions
 from vernier_arrow.grid.means import QUANTITIES, Means, pool, ratio
 from vernier_arrow.grid.roles import CORRUPTION, DATASET, SEVERITY, Condition, check_axis_names
 from vernier_arrow.protocols.prepared import PreparedTruth
@@ -144,8 +144,7 @@ def diagnose(
     grid = source.grid(options.grid).select(options.model, "--model", several=True)
     by = grid.breakdown(by)
     if not grid.has_conditions and {CORRUPTION, SEVERITY}.intersection(by):
-        problem = "there are no corruptions to split by."
-        raise UsageError(problem, "Change or drop {--by}.", "no-corruptions")
+        raise no_corruptions()
     if "slice" in by and not any(dataset.partitions for dataset in source.datasets.values()):
         fix = "Supply an image manifest, or change {--by}."
         raise UsageError("there are no image slices.", fix, "no-slices")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from vernier_arrow.core.arrays import Array, blocks
+from vernier_arrow.core.arrays import Array, blocks, stable_order
 from vernier_arrow.core.arrow import from_numpy, id_array
 from vernier_arrow.core.metrics import COCO_POINTS, REFERENCE_IOU, rounded
 from vernier_arrow.core.slices import Partition
@@ -138,28 +138,34 @@ def per_image_columns(
     }
 
 
-def partner_columns(matches: Matches) -> tuple[pa.Array, pa.Array]:
+def partner_columns(
+    matches: Matches, order: Array | slice = slice(None)
+) -> tuple[pa.Array, pa.Array]:
     """Return the object that each row matched at IoU 0.5, and their overlap; else null."""
     outcomes = matches.flags.outcomes
     partner, iou = np.full(len(matches.row), -1, np.int32), np.zeros(len(matches.row))
     partner[outcomes.position], iou[outcomes.position] = outcomes.object, outcomes.iou
+    partner, iou = partner[order], iou[order]
     return from_numpy(partner, partner >= 0), from_numpy(iou, partner >= 0)
 
 
 def per_detection_columns(matches: Matches, truth: PreparedTruth) -> Columns:
-    partner, iou = partner_columns(matches)
-    columns = {
-        "detection": from_numpy(matches.row),
-        "image_id": truth.images.id_array.take(from_numpy(matches.image)),
-        "category_id": truth.classes.id_array.take(from_numpy(matches.category)),
-        "score": from_numpy(matches.score),
-        "rank": from_numpy(matches.rank),
-        "outcome": pa.array(OUTCOMES).take(from_numpy(outcomes_at(matches, truth))),
+    input_order = stable_order(matches.row)
+
+    def ordered(values: Array) -> pa.Array:
+        return from_numpy(values.take(input_order))
+
+    partner, iou = partner_columns(matches, input_order)
+    return {
+        "detection": ordered(matches.row),
+        "image_id": truth.images.id_array.take(ordered(matches.image)),
+        "category_id": truth.classes.id_array.take(ordered(matches.category)),
+        "score": ordered(matches.score),
+        "rank": ordered(matches.rank),
+        "outcome": pa.array(OUTCOMES).take(ordered(outcomes_at(matches, truth))),
         "object_id": id_array(truth.annotations.ids).take(partner),
         "iou": iou,
     }
-    input_order = from_numpy(np.argsort(matches.row))
-    return {name: values.take(input_order) for name, values in columns.items()}
 
 
 def curve_columns(matches: Matches, truth: PreparedTruth) -> Columns:

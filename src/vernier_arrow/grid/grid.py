@@ -463,3 +463,7 @@ def unequal_replicates(*grids: Grid) -> list[Finding]:
     sizes = listed(f"{name} over {count}" for name, count in counts)
     problem = f"the models are averaged over unequal numbers of values: {sizes}."
     return [Finding("unequal-seeds", problem)] if len({n for _, n in counts}) > 1 else []
+
+
+def no_corruptions(fix: str = "Change or drop {--by}.") -> UsageError:
+    return UsageError("there are no corruptions to split by.", fix, "no-corruptions")

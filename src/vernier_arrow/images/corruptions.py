@@ -1,7 +1,6 @@
 """Each image under each corruption, the same wherever and whenever it is made."""
 
 import random
-import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -31,6 +30,7 @@ from vernier_arrow.core.errors import InputError, UsageError, check_choice
 from vernier_arrow.core.extras import install_advice
 from vernier_arrow.core.text import brief, listed
 from vernier_arrow.images.files import ImageFile
+from vernier_arrow.storage.paths import check_folder_name
 
 Corruption: TypeAlias = Callable[[Array, int], Array]
 CustomCorruptions: TypeAlias = Mapping[str, Corruption | str]
@@ -202,7 +202,7 @@ def make_variants(
 def _named(corruptions: Corruptions) -> Iterator[tuple[str, Corruption | str | None]]:
     if isinstance(corruptions, Mapping):
         for name, function in corruptions.items():
-            check_name("corruption", name)
+            check_folder_name("corruption", name)
             if standard_name(name) in (CLEAN, *FAMILY_OF):
                 raise UsageError(f"{name!r} is a standard name. Give your own corruption another.")
             yield name, function
@@ -217,10 +217,3 @@ def _named(corruptions: Corruptions) -> Iterator[tuple[str, Corruption | str | N
         elif (name := standard_name(item)) != CLEAN:
             check_choice("the corruption", name, FAMILY_OF)
             yield name, None
-
-
-def check_name(what: str, name: object) -> None:
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]{0,99}", name):
-        raise UsageError(
-            f"{brief(name)} cannot name a {what}'s folder. Use letters, digits and _.+-"
-        )

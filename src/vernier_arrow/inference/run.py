@@ -21,7 +21,7 @@ from vernier_arrow.core.samples import FEWEST_IMAGES, sample_size, shuffled
 from vernier_arrow.core.slices import make_partitions
 from vernier_arrow.core.text import as_list, brief, listed
 from vernier_arrow.evaluation.evaluator import Evaluator
-from vernier_arrow.images.corruptions import Corruptions, Variant, check_name, make_variants
+from vernier_arrow.images.corruptions import Corruptions, Variant, check_seed, make_variants
 from vernier_arrow.images.files import Exif, ImageFile, find_images
 from vernier_arrow.inference.detecting import Batch, Detect, Detector, Detectors, Proof, detecting
 from vernier_arrow.inference.guards import (
@@ -35,7 +35,7 @@ from vernier_arrow.inference.guards import (
 from vernier_arrow.inference.runs import RunKey, RunStore
 from vernier_arrow.inference.stored import joined
 from vernier_arrow.readers.slices import read_image_axes_of
-from vernier_arrow.storage.paths import locate, resolved
+from vernier_arrow.storage.paths import check_folder_name, locate, resolved
 from vernier_arrow.study.reader import Study
 from vernier_arrow.study.writer import StudyWriter
 from vernier_arrow.sweeps.executors import Workers
@@ -211,15 +211,18 @@ def _check_arguments(
     if not isinstance(models, Mapping) or not models:
         raise UsageError("there are no models.", "Give each a name and a callable.")
     for name in models:
-        check_name("model", name)
+        check_folder_name("model", name)
     if len({name.casefold() for name in models}) < len(models):  # one folder on Windows and macOS
         raise UsageError("the models' names differ only in case.", "Rename one.", "bad-name")
     for name in named:
         check_choice("the model", name, models)
     check_choice("exif", exif, get_args(Exif))
-    if not all(isinstance(number, Integral) for number in (seed, batch_size)) or batch_size < 1:
+    check_seed(seed)
+    if not isinstance(batch_size, Integral) or batch_size < 1:
         raise UsageError(
-            "a number is out of range.", "Give a whole {--seed}, and a {--batch-size} from 1."
+            f"the batch size is {brief(batch_size)}.",
+            "Give a {--batch-size} from 1.",
+            "out-of-range",
         )
 
 

@@ -40,7 +40,9 @@ def rank_detections(
     tie_key = image
     if group is not category:
         tie_key = image.astype(np.int64) * (int(category.max(initial=0)) + 1) + category
-    if is_in_order := np.all(tie_key[1:] >= tie_key[:-1]):
+    is_rising = tie_key[1:] >= tie_key[:-1]
+    # Only ties within a group matter, so rows may also come class by class, as VOC's files do.
+    if (is_in_order := is_rising.all()) or _is_group_by_group(group, is_rising):
         row = descending_order(group, score)
     else:
         listed = stable_order(tie_key)
@@ -60,6 +62,10 @@ def rank_detections(
     position = np.full(len(image), -1, np.int32)
     position[row] = np.arange(len(row), dtype=np.int32)
     return Ranking(row, ranked_image, ranked_group, offsets, position, rank)
+
+
+def _is_group_by_group(group: Array, is_rising: Array) -> bool:
+    return bool((group[1:] >= group[:-1]).all() and (is_rising | (group[1:] > group[:-1])).all())
 
 
 def _ranks(image: Array, group: Array, offsets: Array) -> Array:

@@ -93,6 +93,6 @@ def _summaries(
                     rows = np.ascontiguousarray(values.reshape(-1, len(groups)).T)
                     by_group[part, line, groups] = rows.mean(axis=1)
 
-    list(in_parallel(fill, range(len(settings.areas)), size=3 * len(flags.outcome_rank)))
+    list(in_parallel(fill, range(len(settings.areas)), size=len(flags.outcome_rank)))
     n_detections = np.diff(flags.group_offsets).reshape(n_parts, n_groups)
     return list(map(Summary, stats, by_group, counts[0], n_detections))

@@ -12,6 +12,7 @@ from vernier_arrow.analysis.results.wide import IS_OVERALL
 from vernier_arrow.analysis.scores import datasets_behind
 from vernier_arrow.analysis.sides import ROLES
 from vernier_arrow.core.errors import UsageError
+from vernier_arrow.core.metrics import ROUNDING
 from vernier_arrow.evaluation.strata import CLASS_AXIS
 from vernier_arrow.grid.grid import MEAN, Grid, Model
 from vernier_arrow.grid.means import Means
@@ -25,7 +26,7 @@ from vernier_arrow.report.deployment import THRESHOLD
 from vernier_arrow.report.diagnoses import Diagnoses
 from vernier_arrow.report.headline import caveats, unranked
 from vernier_arrow.report.labels import capital, corruption_label, in_words, quoted, stratum_label
-from vernier_arrow.report.ranking import ROUNDING, Ranking
+from vernier_arrow.report.ranking import Ranking
 from vernier_arrow.report.tested import interval_text
 from vernier_arrow.stats.resampler import Resampler
 from vernier_arrow.stats.spread import Spread, difference, simultaneous_tail

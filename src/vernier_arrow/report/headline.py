@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
+from vernier_arrow.core.metrics import ROUNDING
 from vernier_arrow.report.labels import in_words, quoted
-from vernier_arrow.report.ranking import ROUNDING, Lead, Ranking
+from vernier_arrow.report.ranking import Lead, Ranking
 from vernier_arrow.writers.display import percent
 
 _MOST_REASONS = 2

@@ -14,6 +14,7 @@ from vernier_arrow.analysis.robustness import grid_findings
 from vernier_arrow.analysis.scores import Scores
 from vernier_arrow.core.corruptions import CLEAN
 from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.metrics import ROUNDING
 from vernier_arrow.core.text import plain_name
 from vernier_arrow.grid.grid import Grid, Model
 from vernier_arrow.grid.means import Means
@@ -23,8 +24,6 @@ from vernier_arrow.report.charts.style import Palette, Scale
 from vernier_arrow.report.labels import Words, in_words, quoted, run_label
 from vernier_arrow.stats.resampler import Resampler
 from vernier_arrow.stats.spread import difference
-
-ROUNDING = 1e-12
 
 
 class Panel(NamedTuple):

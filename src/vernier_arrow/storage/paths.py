@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.inputs import PathLike
-from vernier_arrow.core.text import listed
+from vernier_arrow.core.text import brief, listed
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss")
 # One slash counts too, because `pathlib.Path` makes that of two.
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://?([^/?]*)([^?]*)(\?.*)?", re.DOTALL)
+FOLDER_NAME = re.compile(r"\w[\w.+-]{0,99}")  # one that any file system or store takes
 
 
 @dataclass(frozen=True, order=True)
@@ -182,6 +183,17 @@ def children(folder: AnyPath) -> list[AnyPath]:
     except OSError as error:
         raise unreadable(folder, error) from None
     return sorted(paths, key=lambda path: path.name)
+
+
+def is_hidden(name: str) -> bool:
+    """Tell the names that a listing skips: dot files, and the folder that macOS adds to a zip."""
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def check_folder_name(what: str, name: object) -> None:
+    if not isinstance(name, str) or not FOLDER_NAME.fullmatch(name):
+        problem = f"{brief(name)} cannot name a {what}'s folder."
+        raise UsageError(problem, "Use letters, digits and _.+-", "bad-name")
 
 
 def read_whole(path: AnyPath, check_size: Callable[[int], object] = int) -> bytes:

@@ -17,6 +17,7 @@ from vernier_arrow.grid import roles
 from vernier_arrow.grid.grid import Grid, GridOptions, make_grid
 from vernier_arrow.grid.roles import DATASET
 from vernier_arrow.protocols.settings import make_settings
+from vernier_arrow.storage.paths import FOLDER_NAME
 from vernier_arrow.study.names import MATCHES
 
 FORMAT, FORMAT_VERSION = "vernier-arrow study", 3
@@ -33,7 +34,6 @@ RESERVED_NAMES = {name for kind in _WITH_AXES for name in SCHEMAS[kind]} - {
     "details",
 }
 _MATCH_TABLE = re.compile(rf"{MATCHES}/[\w-]+\.parquet")
-_DATASET_NAME = re.compile(r"|\w[\w.+-]{0,99}")
 
 
 class _Frozen(msgspec.Struct, frozen=True):
@@ -159,7 +159,7 @@ class DatasetEntry(_Frozen, frozen=True):
     recipe: Recipe | None = None
 
     def __post_init__(self) -> None:
-        if not _DATASET_NAME.fullmatch(self.name):
+        if self.name and not FOLDER_NAME.fullmatch(self.name):
             raise ValueError(f"{self.name!r} cannot name a dataset's folder")
 
 

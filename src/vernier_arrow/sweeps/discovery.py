@@ -27,7 +27,7 @@ from vernier_arrow.readers.manifests import read_manifest
 from vernier_arrow.readers.tabular.partitions import DELTA_LOG, delta_table_of
 from vernier_arrow.readers.tabular.shards import are_shards, columnar_files
 from vernier_arrow.storage.files import split_extension
-from vernier_arrow.storage.paths import AnyPath, children, is_path, locate, resolved
+from vernier_arrow.storage.paths import AnyPath, children, is_hidden, is_path, locate, resolved
 from vernier_arrow.study.changes import FileFacts
 from vernier_arrow.study.format import RESERVED_NAMES, Origin
 from vernier_arrow.study.names import HEADER
@@ -356,7 +356,7 @@ def entries(
     A folder comes with its content. A file is not opened, since it may be excluded. Hidden files,
     studies and loops of links are skipped.
     """
-    listing = {path.name: path for path in children(folder) if not path.name.startswith(".")}
+    listing = {path.name: path for path in children(folder) if not is_hidden(path.name)}
     if (target := resolved(folder)) in inside or (inside and HEADER in listing):
         return
     for name, path in listing.items():
@@ -366,7 +366,7 @@ def entries(
             yield text, path, None
         elif content := content_of(path):
             yield text, path, content
-        elif name not in ("__MACOSX", DELTA_LOG):
+        elif name != DELTA_LOG:
             for inner_name, inner, inner_content in entries(path, inside | {target}):
                 yield f"{text}/{inner_name}", inner, inner_content
 

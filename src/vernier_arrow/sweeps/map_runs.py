@@ -9,7 +9,15 @@ from typing import Any
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.readers.label_maps.sources import folder_beside, is_png
 from vernier_arrow.storage.files import split_extension
-from vernier_arrow.storage.paths import AnyPath, children, is_path, locate, open_seekable, resolved
+from vernier_arrow.storage.paths import (
+    AnyPath,
+    children,
+    is_hidden,
+    is_path,
+    locate,
+    open_seekable,
+    resolved,
+)
 from vernier_arrow.study.names import HEADER
 
 _FRAME = r"_(frame_)?\d{6}_"  # in Cityscapes and ACDC, it follows the name of the file's folder
@@ -49,7 +57,7 @@ def _entries(
 
 
 def _visible(folder: AnyPath) -> list[AnyPath]:
-    return [p for p in children(folder) if not p.name.startswith(".") and p.name != "__MACOSX"]
+    return [p for p in children(folder) if not is_hidden(p.name)]
 
 
 def _is_panoptic(path: AnyPath) -> bool:

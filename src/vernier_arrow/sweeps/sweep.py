@@ -1,6 +1,5 @@
 """Evaluate a folder of runs into a study."""
 
-import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
@@ -23,14 +22,14 @@ from vernier_arrow.core.inputs import (
 )
 from vernier_arrow.core.settings import READING_OPTIONS, Reading
 from vernier_arrow.core.slices import ImageAxes, crossings, make_partitions
-from vernier_arrow.core.text import as_list, brief, listed
+from vernier_arrow.core.text import as_list, listed
 from vernier_arrow.evaluation.evaluator import Evaluator, match_run
 from vernier_arrow.evaluation.splits import Splits
 from vernier_arrow.protocols.prepared import PreparedTruth
 from vernier_arrow.readers.class_map import read_class_map
 from vernier_arrow.readers.slices import read_image_axes_of
 from vernier_arrow.storage.atomic import scratch_file
-from vernier_arrow.storage.paths import is_path, locate, resolved
+from vernier_arrow.storage.paths import check_folder_name, is_path, locate, resolved
 from vernier_arrow.study.folder import Folder
 from vernier_arrow.study.format import FAILED, DatasetEntry, Header
 from vernier_arrow.study.names import table_of
@@ -330,9 +329,7 @@ def _check_splits(
 
 def _check_dataset_names(names: list[Any]) -> None:
     for name in names:
-        if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]{0,99}", name):
-            problem = f"{brief(name)} cannot name a dataset's folder."
-            raise UsageError(problem, "Use letters, digits and _.+-", "bad-name")
+        check_folder_name("dataset", name)
     folded = [name.casefold() for name in names]
     if len(set(folded)) < len(names) or {"mean", "overall"}.intersection(folded):
         problem = "the datasets' names must differ in more than case, and from mean and overall."

@@ -5,6 +5,7 @@ from dataclasses import replace
 from vernier_arrow.core.canonical import Dataset
 from vernier_arrow.core.errors import InputError, UsageError
 from vernier_arrow.core.findings import Finding
+from vernier_arrow.core.memory import without_collection
 from vernier_arrow.geometry.box import Box
 from vernier_arrow.readers.formats import (
     bdd,
@@ -51,6 +52,7 @@ _EMPTY_RUN = "For a run without detections, write [] to a .json file."
 
 
 @reading_inputs()
+@without_collection()
 def read_dataset(source: Source) -> Dataset:
     try:
         refuse_by_name(source)

@@ -3,9 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from vernier_arrow.core.canonical import Rows
 from vernier_arrow.core.errors import InputError
@@ -14,15 +13,14 @@ from vernier_arrow.core.vocabulary import IMAGE_EXTENSIONS
 from vernier_arrow.readers.formats.columns import one_row_each
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File
-from vernier_arrow.storage.paths import AnyPath, children, resolved
+from vernier_arrow.storage.paths import AnyPath, children, is_hidden, resolved
 
 _LATIN_1 = re.compile(rb"(?i)\A(<\?xml[^>]*latin)[-_](?=1)")  # Python's spelling of XML's latin1
 _ODD_TAG = re.compile(rb"<[a-z0-9_]*+[^\s/>?!]")  # such as a capital, a prefix or UTF-16
 _SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
 
 
-@dataclass(frozen=True)
-class AnnotationFile:
+class AnnotationFile(NamedTuple):
     name: str  # its path under the data set's folder
     path: AnyPath
 
@@ -38,10 +36,10 @@ def files_under(
     if (target := resolved(path)) in inside:  # a loop of links
         return
     for child in children(path):
-        if child.name.startswith((".", "__MACOSX")):
+        if is_hidden(name := child.name):
             continue
-        if child.suffix.lower() == suffix:
-            yield AnnotationFile(child.name, child)
+        if name.lower().endswith(suffix):
+            yield AnnotationFile(name, child)
         elif child.suffix.lower() not in IMAGE_EXTENSIONS and child.is_dir():
             for inner in files_under(child, suffix, inside | {target}):
                 yield AnnotationFile(f"{child.name}/{inner.name}", inner.path)
@@ -56,15 +54,15 @@ def images_of(
     the stem or, if stems repeat in several subfolders, the path.
     """
     check_one_set(files, source)
-    has_repeats = len({file.path.stem for file in files}) < len(files)
-    rows = []
-    for file, image in zip(files, stated, strict=True):
-        name, written = file.name.removesuffix(file.path.suffix), str(image["file_name"] or "")
+    names = [file.name.rpartition(".")[0] for file in files]
+    stems = [name.rpartition("/")[2] for name in names]
+    keys, rows = stems if len(set(stems)) == len(stems) else names, []
+    for name, key, image in zip(names, keys, stated, strict=True):
+        written = str(image["file_name"] or "")
         extension = written[written.rfind(".") :]
         has_extension = name.lower().endswith(IMAGE_EXTENSIONS)
         if has_extension or extension.lower() not in IMAGE_EXTENSIONS:
             extension = ""
-        key = name if has_repeats else file.path.stem
         rows.append(image | {"id": key, "file_name": name + extension})
     return one_row_each(Records.from_rows(rows, source, lambda row: files[row].name), "id")
 

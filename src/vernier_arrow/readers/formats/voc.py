@@ -80,7 +80,7 @@ def _read_truth(source: Source) -> Dataset:
 
 
 def _image(root: Any) -> dict[str, str | None]:
-    sizes = [side for size in root.iterchildren("size") for side in size]
+    sizes = [side for size in root.iterchildren("size") for side in size[:]]
     texts = {part.tag: part.text for part in reversed([*root.iterchildren("filename"), *sizes])}
     tags = {"file_name": "filename", "width": "width", "height": "height"}
     return {field: (texts.get(tag) or "").strip() or None for field, tag in tags.items()}
@@ -99,10 +99,10 @@ def _objects_in(root: Any, path: AnyPath) -> list[Any]:
 def _object(element: Any, path: AnyPath, place: int) -> list[str | None]:
     """Read the text of each of `_FIELDS` in one pass, since a search for each is slow."""
     texts, boxes, is_oriented = {}, [], False
-    for child in reversed(element):  # the first of a tag counts
+    for child in element[::-1]:  # the first of a tag counts; a slice is quicker than an iterator
         if (tag := child.tag) == "bndbox":
             boxes.append(child)
-        elif tag in _FIELDS:
+        elif tag in {"name", "difficult"}:
             texts[tag] = child.text
         elif tag == "robndbox":
             is_oriented = True
@@ -113,7 +113,7 @@ def _object(element: Any, path: AnyPath, place: int) -> list[str | None]:
         raise InputError(problem, code="oriented-boxes")
     if len(boxes) != 1:
         raise InputError(f"{path}, object {place}: expected one <bndbox>.", "Give each object one.")
-    corners = {child.tag: child.text for child in reversed(boxes[0])}
+    corners = {child.tag: child.text for child in boxes[0][::-1]}
     return [texts.get("name"), texts.get("difficult"), *map(corners.get, _CORNERS)]
 
 

@@ -22,7 +22,7 @@ from vernier_arrow.readers.tabular.sources import as_file, read_arrow
 from vernier_arrow.readers.tabular.tensors import as_array, plain
 from vernier_arrow.storage.files import File, split_extension
 from vernier_arrow.storage.inputs import note_input, reading_inputs
-from vernier_arrow.storage.paths import AnyPath, children, is_path, locate, resolved
+from vernier_arrow.storage.paths import AnyPath, children, is_hidden, is_path, locate, resolved
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -199,7 +199,7 @@ def _png_files(
         name = os.fsencode(path.name).decode(errors="backslashreplace")
         if is_png(name):
             yield name, path
-        elif not name.startswith(".") and path.is_dir():
+        elif not is_hidden(name) and path.is_dir():
             yield from ((f"{name}/{n}", p) for n, p in _png_files(path, inside | {target}))
 
 

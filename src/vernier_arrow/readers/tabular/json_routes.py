@@ -26,8 +26,7 @@ import numpy as np
 import pyarrow as pa
 
 from vernier_arrow.core.arrays import blocks
-from vernier_arrow.core.memory import without_collection
-from vernier_arrow.core.threads import in_parallel, may_use_threads
+from vernier_arrow.core.threads import cached_for_one, in_parallel, may_use_threads
 from vernier_arrow.readers.tabular.like_records import like_records
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.storage.files import File, too_deep
@@ -43,7 +42,6 @@ _BEFORE_RECORD = re.compile(r"[\s,]*(?=\{)")
 _UNUSUAL = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 
 
-@without_collection()
 def read_json(file: File, skip: Collection[str] = ()) -> Any:
     """Parse a document. The fields in `skip` need not be loaded."""
     if len(file.data) >= _LONG_BYTES and (table := like_records(file.data, skip)):
@@ -160,8 +158,12 @@ class UndecodedField:
     key: str
     file: File
 
-    def __call__(self) -> Any:
+    @cached_for_one
+    def _values(self) -> Any:
         return self.decoded(self.cells())
+
+    def __call__(self) -> Any:
+        return self._values
 
     def decoded(self, cells: Iterable[msgspec.Raw]) -> Any:
         try:
