@@ -4,8 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from io import BytesIO
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,22 +16,18 @@ from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import brief
 from vernier_arrow.core.threads import in_parallel
 from vernier_arrow.geometry.label_maps import LARGEST_LABEL, LabelMap
-from vernier_arrow.readers.formats.images import open_image
+from vernier_arrow.readers.label_maps.png import decode_png
 from vernier_arrow.readers.tabular.sources import as_file, read_arrow
 from vernier_arrow.readers.tabular.tensors import as_array, plain
 from vernier_arrow.storage.files import File, split_extension
 from vernier_arrow.storage.inputs import note_input, reading_inputs
 from vernier_arrow.storage.paths import AnyPath, children, is_hidden, is_path, locate, resolved
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
 T = TypeVar("T")
 
 # Cityscapes' and ACDC's files, and how the picture that each describes is called.
 _LABEL_FILE = re.compile(r"(.+?)(?:_(gtFine|gtCoarse|gt))?_(labelIds|labelTrainIds)")
 _PICTURES = {"gtFine": "_leftImg8bit", "gtCoarse": "_leftImg8bit", "gt": "_rgb_anon"}
-_SIGNATURE_BYTES = 8
 _IMAGES_PER_TASK = 16
 _PIXELS_PER_IMAGE = 30_000  # at least, for deciding whether threads repay
 
@@ -90,7 +85,7 @@ class Entry(NamedTuple):
 
     def decode(self) -> LabelMap:
         if isinstance(self.origin, AnyPath):
-            return _decode_png(self.origin, self.segments is not None)
+            return decode_png(self.origin, self.segments is not None)
         if isinstance(self.origin, bytes):
             return _restored(self.origin, str(self))
         return LabelMap.encode(as_pixels(self.origin, self))
@@ -258,42 +253,6 @@ def for_each(work: Callable[[int], T], n_images: int) -> Iterator[T]:
     size = _PIXELS_PER_IMAGE * (len(tasks) - 1)
     for results in in_parallel(lambda numbers: [*map(work, numbers)], tasks, size):
         yield from results
-
-
-@reading_inputs()
-def _decode_png(path: AnyPath, has_segments: bool) -> LabelMap:
-    """Read a palette's indices, grey values, or the ids R + 256 G + 256² B."""
-    from PIL.PngImagePlugin import ChunkStream
-
-    content = File(path).data
-    with open_image(path, content) as image:
-        if image.format != "PNG":
-            problem = f"{path} is a {image.format} file, whatever it is called."
-            raise InputError(problem, "Save each label map as PNG, which loses nothing.", "bad-map")
-        # Decoding skips the checksums, and may make other labels of a damaged file.
-        ChunkStream(BytesIO(content[_SIGNATURE_BYTES:])).verify()
-        mode, pixels = image.mode, _pixels_of(image)
-    runs = LabelMap.encode(pixels)
-    if mode not in ("RGB", "RGBA"):
-        return runs
-    labels = runs.labels & (0xFFFFFF if has_segments else 0xFF)
-    if not has_segments and (labels * 0x010101 != runs.labels & 0xFFFFFF).any():
-        fix = "Save each pixel's class number, as a grey or palette PNG."
-        raise InputError(f"{path} holds colours, not labels.", fix, "colour-map")
-    return runs._replace(labels=labels)
-
-
-def _pixels_of(image: "Image") -> Array:
-    """Give each pixel as one number: for a colour, its four bytes."""
-    if image.mode not in ("L", "P", "RGB", "RGBA"):
-        return np.asarray(image.getchannel(0) if image.mode == "LA" else image)
-    is_colour = image.mode.startswith("RGB")
-    try:  # Pillow lends its memory, if that is one block
-        lent = pa.array(image)
-        content = (lent.values if is_colour else lent).buffers()[1]
-    except (TypeError, ValueError):  # TypeError: pillow before 11.2 lends nothing
-        content = image.tobytes("raw", "RGBX" if image.mode == "RGB" else image.mode)
-    return np.frombuffer(content, "<u4" if is_colour else "u1").reshape(image.height, image.width)
 
 
 def _restored(content: bytes, where: str) -> LabelMap:
