@@ -7,6 +7,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,7 +16,6 @@ from tempfile import TemporaryDirectory
 
 N_CLASSES, N_THINGS, VOID = 133, 80, 255
 _SIZE, _N_SEGMENTS, _N_SCENES, _N_IMAGES = (640, 480), 22, 20, 500
-_RUNS = ["clean", *(f"{name}/{n}" for name in ("fog", "snow", "frost") for n in range(1, 6))]
 
 
 def scene(number, noise=None):
@@ -129,8 +129,9 @@ def _our_sweep(iou_type, gt, runs):
 def sweep(iou_type, peers, _):
     """Whole processes, each on every core. The peers decode the truth again for each run."""
     from benches.measuring import FORM, OURS, in_turn, process, report
+    from benches.workloads import RUNS
 
-    names = _RUNS[:6] if FORM.is_quick else _RUNS
+    names = [re.sub(r"_(?=\d)", "/", run) for run in RUNS[: 6 if FORM.is_quick else None]]
     gt, runs = _files(iou_type, names)
     paths = [runs / (run + gt.suffix) for run in sorted(names)]
     contenders = {OURS: partial(_our_sweep, iou_type, gt, runs)}
@@ -176,7 +177,7 @@ def arrays(_):
 def memory(_):
     print("\na semantic sweep of one run")
     for n_images in (_N_IMAGES, 10 * _N_IMAGES):
-        gt, runs = _files("semantic", _RUNS[:1], n_images)
+        gt, runs = _files("semantic", ["clean"], n_images)
         print(f"  {n_images:,} images: {_our_sweep('semantic', gt, runs)}")
 
 

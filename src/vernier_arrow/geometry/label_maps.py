@@ -28,8 +28,11 @@ class LabelMap(NamedTuple):
     @classmethod
     def encode(cls, pixels: Array) -> "LabelMap":
         flat = pixels.ravel()
-        starts = _changes(flat)
+        starts = sparse_nonzero(run_starts(flat))
         return cls(pixels.shape, _lengths(starts, flat.size), flat.take(starts))
+
+    def pixels(self) -> Array:
+        return self.labels.repeat(self.lengths).reshape(self.shape)
 
     def to_bytes(self) -> bytes:
         """Write little-endian int32: the height, the width, each run's length, each run's label."""
@@ -57,41 +60,23 @@ class Overlap(NamedTuple):
     pixels: Array
 
 
-def overlap_of_maps(gt: LabelMap, dt: LabelMap) -> Overlap:
-    """Count by merging the runs of two maps of one shape."""
-    # Where each run ends, with its side in the lowest bit.
-    n_gt = len(gt.lengths)
-    ends = np.concatenate([gt.lengths, dt.lengths], dtype=np.uint32, casting="unsafe")
-    for part in (ends[:n_gt], ends[n_gt:]):
-        part.cumsum(out=part)
-    ends <<= 1
-    ends[n_gt:] |= 1
-    ends.sort()
-    # The piece that ends at each is in the run after all those that have ended. Both end last.
-    dt_run = np.zeros(len(ends) - 1, np.intp)
-    np.bitwise_and(ends[:-2], 1, out=dt_run[1:])
-    dt_run.cumsum(out=dt_run)
-    gt_run = np.arange(len(dt_run))
-    gt_run -= dt_run
-    ends >>= 1
-    lengths = ends[:-1].astype(np.float64)
-    lengths[1:] -= ends[:-2]
-    return _overlap(gt.labels.take(gt_run), dt.labels.take(dt_run), lengths)
+def overlap_of_runs(gt: LabelMap, dt: Array) -> Overlap:
+    """Count a map and an array of its shape, by the runs in which neither changes."""
+    dt, gt_starts = dt.ravel(), gt.lengths[:-1].cumsum(dtype=np.intp)
+    changes, gt_changes = run_starts(dt), np.zeros(dt.size, bool)
+    changes[gt_starts] = gt_changes[gt_starts] = True
+    starts = sparse_nonzero(changes)
+    gt_run = gt_changes.take(starts).cumsum(dtype=np.intp)
+    return _overlap(gt.labels.take(gt_run), dt.take(starts), _lengths(starts, dt.size))
 
 
 def overlap_of_pixels(gt: Array, dt: Array) -> Overlap:
     """Count two arrays of one shape, by the runs in which neither changes."""
     gt, dt = gt.ravel(), dt.ravel()
-    starts = _changes(gt, dt)
+    changes = run_starts(gt)
+    changes |= run_starts(dt)
+    starts = sparse_nonzero(changes)
     return _overlap(gt.take(starts), dt.take(starts), _lengths(starts, gt.size))
-
-
-def _changes(first: Array, second: Array | None = None) -> Array:
-    """Find the start of each run in which neither array changes."""
-    flags = run_starts(first)
-    if second is not None:
-        flags[1:] |= second[1:] != second[:-1]
-    return sparse_nonzero(flags)
 
 
 def _lengths(starts: Array, n_pixels: int) -> Array:

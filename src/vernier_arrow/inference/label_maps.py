@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from vernier_arrow.core.settings import Settings
-from vernier_arrow.geometry.label_maps import overlap_of_maps
+from vernier_arrow.geometry.label_maps import overlap_of_runs
 from vernier_arrow.images.files import ImageFile
 from vernier_arrow.readers.label_maps.runs import check_shape
 from vernier_arrow.readers.label_maps.segments import predicted_segments
@@ -23,7 +23,7 @@ def predicted_maps(
     """Check the maps that a model returned for these images, and give them the stored form."""
     entries = []
     for given, file in zip(returned, files, strict=True):
-        runs = (entry := entry_of(file.id, given, settings.has_segments)).decode()
+        runs = (entry := entry_of(file.id, given, settings.has_segments)).runs()
         check_shape(entry, runs.shape, file.size[::-1])
         if settings.has_segments:
             predicted_segments([(0, entry, runs.labels)])
@@ -37,7 +37,7 @@ def changed_labels(old: pa.Table, new: pa.Table) -> list[str]:
     n_pixels, n_odd = Counter[int | None](), Counter[int | None]()
     sides = (open_maps(table, has_segments, is_truth=False).entries for table in (old, new))
     for before, now in zip(*sides, strict=True):
-        first, second, pixels = overlap_of_maps(before.decode(), now.decode())
+        first, second, pixels = overlap_of_runs(before.runs(), now.pixels())
         pairs = _classes(before, first.tolist()), _classes(now, second.tolist())
         for was, becomes, count in zip(*pairs, pixels.tolist(), strict=True):
             for label in {was, becomes}:

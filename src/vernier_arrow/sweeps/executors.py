@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _IN_FLIGHT = 256  # bounds the results that wait for an earlier run
 _WORTH_WORKERS = 64 << 20
 _MOST_THREADS = 4
+_FEW_RUNS_OF_MAPS = 2  # for each worker, which would have to start and to load the truth
 # glibc and Arrow would give large blocks back, and fault them in again for every run.
 KEEP_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
@@ -58,21 +59,15 @@ def execute(tasks: Sequence[Task], workers: Workers) -> Iterator[Outcome]:
     if workers.scheduler is not None:
         return _on_dask(workers.scheduler, portable)
     count, files = min(jobs or threads or core_count(), len(tasks)), [*map(_file, tasks)]
-    # Decoding label maps releases the interpreter lock, and threads share one decoded truth.
-    of_maps = not folder.header.settings.has_detections
-    suits_threads = count <= _MOST_THREADS and (
-        of_maps or all(not p or p.suffix == ".parquet" for p in files)
-    )
-    is_little = (
-        suits_threads and len(tasks) <= 2 * count
-        if of_maps
-        else sum(map(_size, files)) < _WORTH_WORKERS
-    )
+    if folder.header.settings.has_detections:
+        is_little = sum(map(_size, files)) < _WORTH_WORKERS
+        suits_threads = all(not file or file.suffix == ".parquet" for file in files)
+    else:  # a run's maps are decoded on threads, but counting them holds the interpreter lock
+        is_little, suits_threads = len(tasks) <= _FEW_RUNS_OF_MAPS * count, False
     if count <= 1 or (not jobs and is_little):
         return (perform(replace(task, threads=threads or jobs or core_count())) for task in tasks)
-    if not jobs and suits_threads:
-        # One more waits on the disk. Label maps store little, and it would only contend.
-        return _on_threads(count + (not of_maps), tasks)
+    if not jobs and suits_threads and count <= _MOST_THREADS:
+        return _on_threads(count, tasks)
     return _on_processes(count, portable if jobs else [replace(t, threads=1) for t in portable])
 
 
@@ -92,7 +87,7 @@ def _size(file: AnyPath | None) -> int:
 
 def _on_threads(workers: int, tasks: Sequence[Task]) -> Iterator[Outcome]:
     """Reading Parquet and matching release the interpreter lock, so processes would only cost."""
-    with ThreadPoolExecutor(workers) as threads:
+    with ThreadPoolExecutor(workers + 1) as threads:  # one more, for those that wait on the disk
         yield from _in_order(Pool(threads), tasks)
 
 

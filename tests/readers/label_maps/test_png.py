@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from support.helpers import refused
 
-from vernier_arrow.readers.label_maps.png import decode_png
+from vernier_arrow.readers.label_maps.png import read_png
 
 PASSES = ["0 0 8 8", "4 0 8 8", "0 4 4 8", "2 0 4 4", "0 2 2 4", "1 0 2 2", "0 1 1 2"]
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
@@ -49,8 +49,7 @@ def test_every_kind_of_file(size, is_interlaced, colours, depth, tmp_path):
     (path := tmp_path / "a.png").write_bytes(content := png(*size, depth, colours, is_interlaced))
     expected = np.atleast_3d(Image.open(io.BytesIO(content))).astype(np.int64)
     weights = [1, 256, 65536] if colours in (RGB, RGBA) else [1]
-    runs = decode_png(path, has_segments=True)
-    pixels = runs.labels.repeat(runs.lengths).reshape(runs.shape)
+    pixels = read_png(path, has_segments=True)
     assert (pixels == expected[..., : len(weights)] @ weights).all()
 
 
@@ -60,7 +59,7 @@ def test_every_kind_of_file(size, is_interlaced, colours, depth, tmp_path):
 def test_rows_that_are_missing_or_invalid_under_right_checksums(edit, tmp_path):
     (path := tmp_path / "a.png").write_bytes(png(8, 8, 8, GREY, edit=edit))
     with refused("bad-image", "a.png"):
-        decode_png(path, has_segments=False)
+        read_png(path, has_segments=False)
 
 
 def test_no_cut_or_flipped_file_is_read(tmp_path):
@@ -70,4 +69,4 @@ def test_no_cut_or_flipped_file_is_read(tmp_path):
         for damaged in (content[:place], flipped):
             path.write_bytes(damaged)
             with refused("bad-image", "a.png"):
-                decode_png(path, has_segments=False)
+                read_png(path, has_segments=False)

@@ -25,17 +25,22 @@ def is_image(name: str) -> bool:
 @contextmanager
 def open_image(path: AnyPath, content: bytes | None = None) -> Iterator["Image"]:
     """Open an image, or its `content`. A fault is an `InputError`, also if decoding shows it."""
+    from PIL import Image
+
+    with reading_image(path):
+        raw = open_seekable(path) if content is None else BytesIO(content)
+        # Pillow reads a header a few bytes at a time, and in a store each read is a request.
+        with BufferedReader(raw, _HEADER_BYTES) as source, Image.open(source) as image:
+            yield image
+
+
+@contextmanager
+def reading_image(path: AnyPath) -> Iterator[None]:
+    """Turn what Pillow raises for a damaged file into an `InputError`."""
     from PIL import Image, UnidentifiedImageError
 
     try:
-        # Pillow reads a header a few bytes at a time, and in a store each read is a request.
-        with (
-            BufferedReader(open_seekable(path), _HEADER_BYTES)
-            if content is None
-            else BytesIO(content) as source,
-            Image.open(source) as image,
-        ):
-            yield image
+        yield
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = "it is not an image" if isinstance(error, UnidentifiedImageError) else error
         raise InputError(

@@ -15,7 +15,7 @@ from vernier_arrow.core.findings import Finding
 from vernier_arrow.core.settings import ClassMap, Reading, refuse_unused
 from vernier_arrow.core.text import counted, listed
 from vernier_arrow.core.vocabulary import UNKNOWN
-from vernier_arrow.geometry.label_maps import Overlap, overlap_of_maps, ranked
+from vernier_arrow.geometry.label_maps import Overlap, overlap_of_runs, ranked
 from vernier_arrow.protocols.segmentation import NO_CLASS, Confusions, MapTruth
 from vernier_arrow.readers.class_map import map_classes
 from vernier_arrow.readers.label_maps.segments import Pairs, match_segments, predicted_segments
@@ -54,9 +54,9 @@ def count_run(
 
     def compared(number: int) -> PredictedImage:
         image, entry = entries[number]
-        gt, dt = store[position[image]], entry.decode()
+        gt, dt = store[position[image]], entry.pixels()
         check_shape(entry, dt.shape, gt.shape)
-        return PredictedImage(image, entry, overlap_of_maps(gt, dt))
+        return PredictedImage(image, entry, overlap_of_runs(gt, dt))
 
     images = list(for_each(compared, len(entries)))
     return confusions_of(images, truth, reading.class_map, maps.name, findings, accept)

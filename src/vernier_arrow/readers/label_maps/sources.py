@@ -16,7 +16,7 @@ from vernier_arrow.core.errors import InputError
 from vernier_arrow.core.text import brief
 from vernier_arrow.core.threads import in_parallel
 from vernier_arrow.geometry.label_maps import LARGEST_LABEL, LabelMap
-from vernier_arrow.readers.label_maps.png import decode_png
+from vernier_arrow.readers.label_maps.png import read_png
 from vernier_arrow.readers.tabular.sources import as_file, read_arrow
 from vernier_arrow.readers.tabular.tensors import as_array, plain
 from vernier_arrow.storage.files import File, split_extension
@@ -83,12 +83,17 @@ class Entry(NamedTuple):
             str(self.origin) if isinstance(self.origin, AnyPath) else f"the map of image {self.id}"
         )
 
-    def decode(self) -> LabelMap:
+    def pixels(self) -> Array:
         if isinstance(self.origin, AnyPath):
-            return decode_png(self.origin, self.segments is not None)
+            return read_png(self.origin, self.segments is not None)
+        return (
+            self.runs().pixels() if isinstance(self.origin, bytes) else as_pixels(self.origin, self)
+        )
+
+    def runs(self) -> LabelMap:
         if isinstance(self.origin, bytes):
             return _restored(self.origin, str(self))
-        return LabelMap.encode(as_pixels(self.origin, self))
+        return LabelMap.encode(self.pixels())
 
 
 class Maps(NamedTuple):
@@ -148,7 +153,7 @@ def maps_table(entries: Sequence[Entry]) -> pa.Table:
     infos = [None if e.segments is None else msgspec.json.encode(e.segments) for e in entries]
     columns = {
         "image_id": [entry.id for entry in entries],
-        "label_map": pa.array([entry.decode().to_bytes() for entry in entries], pa.large_binary()),
+        "label_map": pa.array([entry.runs().to_bytes() for entry in entries], pa.large_binary()),
         "segments_info": pa.array(infos, pa.string()),
     }
     return pa.table(columns)
@@ -241,7 +246,7 @@ def digest_of_maps(maps: Maps) -> str:
     """Digest maps that were given in memory."""
     digest = xxhash.xxh3_128()
     for entry in maps.entries:
-        digest.update(msgspec.json.encode([entry.id, entry.segments]) + entry.decode().to_bytes())
+        digest.update(msgspec.json.encode([entry.id, entry.segments]) + entry.runs().to_bytes())
     return digest.hexdigest()
 
 

@@ -45,7 +45,7 @@ def read_map_truth(
     order = np.argsort(_image_ids(maps.entries), kind="stable").tolist()
 
     def decoded(number: int) -> tuple[TrueImage, bytes]:
-        runs = (entry := maps.entries[order[number]]).decode()
+        runs = (entry := maps.entries[order[number]]).runs()
         return TrueImage(entry, runs.shape, *runs.areas()), runs.to_bytes()
 
     def contents() -> Iterator[bytes]:
