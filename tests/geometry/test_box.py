@@ -39,6 +39,16 @@ def test_awkward_data_sets(settings):
         assert result.stats == expected_stats(gt, found, result.settings), seed
 
 
+@pytest.mark.parametrize("use_cats", [True, False])
+@pytest.mark.parametrize("keys", [("category_id", "image_id"), ("category_id",)])
+def test_rows_that_come_class_by_class(keys, use_cats):
+    for seed in range(40):
+        gt, found = awkward_boxes(seed)
+        found.sort(key=lambda row: [row[key] for key in keys])
+        result = evaluate(gt, found, use_cats=use_cats, max_dets=[1, 2, 5], **AS_GIVEN)
+        assert result.stats == expected_stats(gt, found, result.settings), seed
+
+
 def test_more_detections_than_the_default_cap():
     gt, found = awkward_boxes(3)
     crowded = [row | {"score": n % 7 / 7} for n, row in enumerate(found * (900 // len(found)))]
