@@ -11,7 +11,13 @@ from vernier_arrow.geometry.label_maps import overlap_of_runs
 from vernier_arrow.images.files import ImageFile
 from vernier_arrow.readers.label_maps.runs import check_shape
 from vernier_arrow.readers.label_maps.segments import predicted_segments
-from vernier_arrow.readers.label_maps.sources import Entry, entry_of, maps_table, open_maps
+from vernier_arrow.readers.label_maps.sources import (
+    Entry,
+    compressed,
+    entry_of,
+    maps_table,
+    open_maps,
+)
 
 # Between batch sizes or machines, a few pixels on the borders change their class.
 _ODD_SHARE, _ODD_PIXELS = 0.005, 16
@@ -27,7 +33,7 @@ def predicted_maps(
         check_shape(entry, runs.shape, file.size[::-1])
         if settings.has_segments:
             predicted_segments([(0, entry, runs.labels)])
-        entries.append(entry._replace(origin=runs.to_bytes()))
+        entries.append(compressed(entry, runs))
     return maps_table(entries)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
@@ -75,7 +76,7 @@ class Entry(NamedTuple):
 
     id: int | str
     name: str | None  # of the picture
-    origin: Any  # a path, an array, or a map's `to_bytes`
+    origin: Any  # a path, an array, or the bytes of a `compressed` map
     segments: Sequence[Segment] | None = None  # None if the labels are classes
 
     def __str__(self) -> str:
@@ -148,12 +149,17 @@ def entry_of(image_id: Any, given: Any, has_segments: bool) -> Entry:
     return Entry(image_id, None, given, segments)
 
 
+def compressed(entry: Entry, runs: LabelMap) -> Entry:
+    """Give an entry its map as bytes, about as few as its PNG has. `run` holds a whole run's."""
+    return entry._replace(origin=zlib.compress(runs.to_bytes(), 1))
+
+
 def maps_table(entries: Sequence[Entry]) -> pa.Table:
-    """Give maps the form in which `run` stores them."""
+    """Give `compressed` entries the form in which `run` stores them."""
     infos = [None if e.segments is None else msgspec.json.encode(e.segments) for e in entries]
     columns = {
         "image_id": [entry.id for entry in entries],
-        "label_map": pa.array([entry.runs().to_bytes() for entry in entries], pa.large_binary()),
+        "label_map": pa.array([entry.origin for entry in entries], pa.large_binary()),
         "segments_info": pa.array(infos, pa.string()),
     }
     return pa.table(columns)
@@ -260,7 +266,10 @@ def for_each(work: Callable[[int], T], n_images: int) -> Iterator[T]:
         yield from results
 
 
-def _restored(content: bytes, where: str) -> LabelMap:
+def _restored(stored: bytes, where: str) -> LabelMap:
+    content = b""
+    with suppress(zlib.error):
+        content = zlib.decompress(stored)
     if len(content) >= 16 and not len(content) % 8:
         runs = LabelMap.from_bytes(content)
         n_pixels = int(runs.lengths.sum(dtype=np.int64))
