@@ -271,3 +271,12 @@ def test_masks_that_would_mislead(masks, code):
             [{"masks": masks, "labels": [1], "scores": [0.5]}],
             [{"masks": np.ones((1, 4, 4)), "labels": [1]}],
         )
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 0), (0, 1, 1), (0, 20, 20)])
+def test_a_batch_without_any_mask(shape):
+    stream = va.StreamingEvaluator(iou_type="segm")
+    nothing = {"masks": np.zeros(shape), "scores": np.zeros(0), "labels": np.zeros(0)}
+    stream.update([nothing], [{"masks": np.ones((1, 20, 20), bool), "labels": np.array([1])}])
+    with quietly():
+        assert stream.compute().stats["ap"] == 0

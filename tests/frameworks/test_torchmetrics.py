@@ -170,3 +170,9 @@ def test_the_streaming_evaluator_takes_tensors_of_masks():
     stream = va.StreamingEvaluator(iou_type="segm")
     stream.update([target | {"scores": torch.tensor([0.5])}], [target])
     assert stream.compute().stats["ar_100"] == 1
+
+
+def test_label_maps_in_bfloat16_are_refused():
+    evaluator = va.Evaluator({"a": np.full((4, 4), 301)}, iou_type="semantic", class_names=400)
+    with refused("bad-map", "bfloat16"):
+        evaluator.evaluate({"a": torch.full((4, 4), 301).bfloat16()})

@@ -194,9 +194,8 @@ def _selected(columns: Columns, rows: Array, image: Array, rules: Rules) -> Colu
 
 def positions(values: Array, among: Array) -> Array:
     """Find each value's position, or -1."""
-    if (
-        len(values) > among.max(initial=0) and among.min() >= 0 and values.min() >= 0
-    ):  # a table repays
+    is_table_small = len(values) > among.max(initial=0)
+    if is_table_small and among.min() >= 0 and values.min() >= 0:
         table = np.full(int(among.max()) + 2, -1)
         table[among] = np.arange(len(among))
         return table.take(values, mode="clip")

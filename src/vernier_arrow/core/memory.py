@@ -19,8 +19,8 @@ def keep_freed_memory() -> None:
 @contextmanager
 def without_collection() -> Iterator[None]:
     """Pause the search for cycles, which would visit a million new lists again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # or else another thread may be about to enable it
+        gc.disable()
     try:
         yield
     finally:

@@ -196,7 +196,7 @@ def check_folder_name(what: str, name: object) -> None:
         raise UsageError(problem, "Use letters, digits and _.+-", "bad-name")
 
 
-def read_whole(path: AnyPath, check_size: Callable[[int], object] = int) -> bytes:
+def read_whole(path: AnyPath, check_size: Callable[[int], None] = lambda _: None) -> bytes:
     """Read a file, if `check_size` lets it. A buffer would cost a small one as much as reading."""
     if not isinstance(path, Path):
         check_size(path.stat().st_size)

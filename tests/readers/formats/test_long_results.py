@@ -117,3 +117,18 @@ def test_no_cycle_keeps_a_files_bytes(rows, tmp_path):
         del file
         n_references = sys.getrefcount(data)
     assert n_references == 2  # the name and the argument
+
+
+def test_a_refusal_lists_the_fields_that_were_not_loaded(tmp_path):
+    path = write_json(tmp_path / "a.json", without(ROWS, "bbox"))
+    assert "'segmentation'" in outcome(GT, path, "bbox")
+
+
+def test_text_that_is_not_needed_may_be_in_any_encoding(tmp_path):
+    def signed(rows):
+        return [row | {"author": "José"} for row in rows]
+
+    gt = GT | {key: signed(GT[key]) for key in ("images", "annotations")}
+    for name, document in (("gt.json", gt), ("dt.json", signed(ROWS))):
+        (tmp_path / name).write_text(json.dumps(document, ensure_ascii=False), "cp1252")
+    assert outcome(tmp_path / "gt.json", tmp_path / "dt.json") == outcome(GT, ROWS)

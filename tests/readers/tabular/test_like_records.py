@@ -41,7 +41,7 @@ def test_any_layout(count, style):
     for data in (text, text.replace(b"\n", b"\r\n")):
         assert like_records(data).to_pylist() == rows
     table = like_records(text, skip=["mask", "bbox"])
-    assert table.equals(like_records(text).drop_columns(["mask", "bbox"]))
+    assert table.to_pylist() == [row | {"mask": None, "bbox": None} for row in rows]
     assert table.schema.field("image_id").type == "int64"
 
 

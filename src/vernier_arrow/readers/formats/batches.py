@@ -22,7 +22,13 @@ from vernier_arrow.readers.formats.dense_masks import BadMaskError, Uncompressed
 from vernier_arrow.readers.formats.predictions import output_columns, outputs_dataset
 from vernier_arrow.readers.formats.source import Source
 from vernier_arrow.readers.tabular.records import Records, Values
-from vernier_arrow.readers.tabular.tensors import as_array, as_list, as_lists, end_to_end, plain
+from vernier_arrow.readers.tabular.tensors import (
+    arrow_lists,
+    as_array,
+    end_to_end,
+    plain,
+    plain_list,
+)
 
 # One image's dict. Each value has an element per object: an array if all are numbers, else a list.
 Output: TypeAlias = dict[str, Any]
@@ -99,7 +105,7 @@ def read_batches(
     images = Records(_side(is_truth), len(ids), {}, lambda row: f"image {ids[row]}")
     counts = list(chain.from_iterable(batch.counts for batch in batches))
     if any(counts) and _have_same_keys(parts) and (whole := _as_one(parts, parts[0])):
-        lists = {key: as_lists(values, counts) for key, values in whole.parts[0].items()}
+        lists = {key: arrow_lists(values, counts) for key, values in whole.parts[0].items()}
         images = images.with_columns(lists)
     else:
         outputs = [output for batch in batches for output in batch.apart().parts]
@@ -129,7 +135,7 @@ def _have_same_keys(images: Sequence[Any]) -> bool:
 
 def _copied_as_one(given: Sequence[Any], geometry: Geometry, is_truth: bool) -> Batch | None:
     """Copy the usual batch, of like arrays that are plainly valid. None for any other."""
-    if not _have_same_keys(given):
+    if geometry.field is MASK or not _have_same_keys(given):
         return None
     keys = _keys(tuple(given[0]), geometry, is_truth)
     batch = _as_one(given, keys.values())
@@ -163,7 +169,7 @@ def _copied(values: Any, key: str) -> Any:
         return [plain(element) for element in values]
     if array.ndim and array.dtype.kind in "biuf" and plain_name(key) != MASK.column:
         return array.copy()
-    values = as_list(values)
+    values = plain_list(values)
     return [plain(element) for element in values] if isinstance(values, list) else values
 
 

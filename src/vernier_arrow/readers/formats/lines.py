@@ -94,7 +94,8 @@ class Lines:
     def lists(self, start: int, stop: int | None = None) -> pa.Array:
         """Take each line's values from one place up to another."""
         counts = self.counts.clip(start, stop) - start
-        if (start, stop) == (1, None) and len(self.cells) == self.counts.sum():  # all but a few
+        if (start, stop) == (1, None) and len(self.cells) == self.counts.sum():
+            # Dropping each line's first value is quicker than taking all the others.
             is_kept = np.ones(len(self.cells), bool)
             is_kept[self.first] = False
             cells = self.cells.filter(from_numpy(is_kept))

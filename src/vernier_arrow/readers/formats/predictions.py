@@ -34,7 +34,7 @@ from vernier_arrow.readers.formats.tables import table_content
 from vernier_arrow.readers.tabular.nested import explode_lists
 from vernier_arrow.readers.tabular.records import Records, Values
 from vernier_arrow.readers.tabular.sources import Document
-from vernier_arrow.readers.tabular.tensors import as_list, as_lists, end_to_end, plain
+from vernier_arrow.readers.tabular.tensors import arrow_lists, end_to_end, plain, plain_list
 
 _OF_TRUTH = {"iscrowd": fields.CROWD, "ignore": ("ignore", "difficult"), "area": ("area",)}
 _PREDICTED = frozenset(map(plain_name, (*fields.BOX, *fields.POLY, *fields.SCORE, *fields.CLASS)))
@@ -165,7 +165,7 @@ def _counts(cells: Values) -> Array:
 
 
 def _length(cell: Any) -> int:
-    if getattr(cell, "ndim", 0) > 0 or isinstance(cell := as_list(cell), list):
+    if getattr(cell, "ndim", 0) > 0 or isinstance(cell := plain_list(cell), list):
         return len(cell)
     return int(cell is not None)
 
@@ -188,4 +188,4 @@ def _joined(cells: Values) -> Values:
         return cells
     arrays = [_NOTHING if c is None or (type(c) is list and not c) else c for c in cells]
     joined = end_to_end(arrays)
-    return as_lists(*joined) if joined and joined[0].size else cells
+    return arrow_lists(*joined) if joined and joined[0].size else cells

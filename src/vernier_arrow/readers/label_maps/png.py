@@ -23,9 +23,15 @@ if TYPE_CHECKING:
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER = struct.Struct(">24xBBxxB4x")  # the signature and the first chunk
 _CHANNELS = {2: 3, 4: 2, 6: 4}  # by colour type; grey and a palette have one
-# The first column and row of each pass of an interlaced file, and their steps.
-_ADAM7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2)]
-_ADAM7 += [(0, 1, 1, 2)]
+_ADAM7 = (  # the first column and row of each pass of an interlaced file, and their steps
+    (0, 0, 8, 8),
+    (4, 0, 8, 8),
+    (0, 4, 4, 8),
+    (2, 0, 4, 4),
+    (0, 2, 2, 4),
+    (1, 0, 2, 2),
+    (0, 1, 1, 2),
+)
 
 
 class _Layout(NamedTuple):

@@ -281,6 +281,9 @@ def _restored(stored: bytes, where: str) -> LabelMap:
 def as_pixels(given: Any, where: object) -> Array:
     """Take an array, a tensor or a picture as (height, width) whole numbers."""
     if type(given) is not np.ndarray:
+        if str(getattr(given, "dtype", "")).endswith("bfloat16"):
+            problem = f"{where} is in bfloat16, which rounds labels past 256."
+            raise InputError(problem, "Give the labels as integers.", "bad-map")
         with suppress(ValueError, TypeError, RuntimeError):
             given = as_array(given, is_large=True)
     shape: tuple[int, ...] = getattr(given, "shape", ())

@@ -3,7 +3,7 @@
 | route               | for                          | how                                         |
 |---------------------|------------------------------|---------------------------------------------|
 | `like_records`      | a long list of one layout    | numpy and Arrow; no object for a record     |
-| `_structs`          | a list, or COCO's document   | msgspec; nested fields wait until asked for |
+| `_structs`          | a list, or COCO's document   | msgspec; all but numbers wait until needed  |
 | `_like_lines`       | JSON Lines of the same types | pyarrow                                     |
 | `values_on_threads` | a nested field, as polygons  | pyarrow, free of the interpreter lock       |
 
@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
@@ -39,6 +39,8 @@ _PIECES_PER_TASK = 24
 _LIST = re.compile(rb"\s*\[")
 _ANNOTATIONS = re.compile(rb'"annotations"\s*:\s*\[')
 _BEFORE_RECORD = re.compile(r"[\s,]*(?=\{)")
+_Listing = list[dict[str, msgspec.Raw]]
+_NULL = msgspec.Raw(b"null")
 _UNUSUAL = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 
 
@@ -59,7 +61,7 @@ def first_keys(data: bytes) -> list[str]:
 
 
 def _first_fields(data: bytes, start: int) -> dict[str, bool]:
-    """List the keys of a list's first few records, and whether a value of each is nested."""
+    """List the keys of a list's first few records, and whether each holds more than numbers."""
     text, place = data[start : start + _SAMPLE_BYTES].decode(errors="replace"), 0
     fields: dict[str, bool] = {}
     with suppress(ValueError, RecursionError):  # the sample ends inside a record
@@ -69,15 +71,16 @@ def _first_fields(data: bytes, start: int) -> dict[str, bool]:
             record, place = json.JSONDecoder().raw_decode(text, gap.end())
             for key, value in record.items():
                 inner = value[0] if isinstance(value, list) and value else None
-                is_nested = isinstance(value, dict) or isinstance(inner, list | dict)
-                fields[key] = fields.get(key, False) or is_nested
+                may_wait = isinstance(value, dict | str) or isinstance(inner, list | dict | str)
+                fields[key] = fields.get(key, False) or may_wait
     return fields
 
 
 def _structs(file: File) -> Records | dict[str, Any] | None:
     """Parse a list of records or COCO's document, if no record has a key that the first ones lack.
 
-    Nested values stay text until they are asked for, so that boxes do not pay for masks.
+    Only numbers are decoded at once. So boxes do not pay for masks, and text that nobody asks for
+    may be in any encoding.
     """
     data = file.data
     opening = _LIST.match(data) or _ANNOTATIONS.match(data, max(data.find(b'"annotations"'), 0))
@@ -85,7 +88,7 @@ def _structs(file: File) -> Records | dict[str, Any] | None:
         return None
     names = {f"field{number}": key for number, key in enumerate(fields)}
     members = [
-        (name, msgspec.Raw, msgspec.Raw(b"null")) if fields[key] else (name, Any, None)
+        (name, msgspec.Raw, _NULL) if fields[key] else (name, Any, None)
         for name, key in names.items()
     ]
     try:
@@ -97,21 +100,34 @@ def _structs(file: File) -> Records | dict[str, Any] | None:
     rows_type: Any = list[record]  # type: ignore[valid-type]
 
     def records(rows: list[Any]) -> Records:
-        loads = {key: partial(_field, rows, name) for name, key in names.items()}
+        loads = {key: partial(_attributes, rows, name) for name, key in names.items()}
         columns = {k: UndecodedField(v, k, file) if fields[k] else v for k, v in loads.items()}
         return Records(str(file), len(rows), columns)
 
     if opening.re is _LIST:
         return records(msgspec.json.decode(data, type=rows_type))
-    sections = [("images", list[Any]), ("categories", list[Any]), ("annotations", rows_type)]
+    sections = [("images", _Listing), ("categories", _Listing), ("annotations", rows_type)]
     parts = msgspec.structs.asdict(
         msgspec.json.decode(data, type=msgspec.defstruct("Coco", sections))
     )
-    return parts | {"annotations": records(parts["annotations"])}
+    annotations = records(parts.pop("annotations"))
+    return {key: _undecoded(rows, file) for key, rows in parts.items()} | {
+        "annotations": annotations
+    }
 
 
-def _field(rows: list[Any], name: str) -> list[Any]:
+def _attributes(rows: list[Any], name: str) -> list[Any]:
     return list(map(attrgetter(name), rows))
+
+
+def _undecoded(rows: _Listing, file: File) -> Records:
+    def cells(key: str) -> list[msgspec.Raw]:
+        return [row.get(key, _NULL) for row in rows]
+
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    return Records(
+        str(file), len(rows), {k: UndecodedField(partial(cells, k), k, file) for k in keys}
+    )
 
 
 def read_json_lines(file: File, skip: Collection[str] = ()) -> Records:

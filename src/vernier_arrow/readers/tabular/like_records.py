@@ -62,7 +62,7 @@ def like_records(data: bytes, skip: Collection[str] = (), by_line: bool = False)
     """Parse a list, or JSON Lines. None unless each record is written as the first one is.
 
     A value is a number, text, a list of numbers or an object of those. True, false, null and an
-    empty list count as part of a gap. The fields in `skip` are left out.
+    empty list count as part of a gap. The fields in `skip` are null.
     """
     keep_freed_memory()
     try:
@@ -123,7 +123,9 @@ class _Template:
         numbers = np.frombuffer(cast.buffers()[1], np.float64, len(cast))[::2]
         values = _Values(strings_at(block, bounds), numbers.reshape(n_records, n_values))
         columns = values.by_key(self.record, 0)
-        return pa.record_batch({key: load() for key, load in columns.items() if key not in skip})
+        return pa.record_batch(
+            {k: pa.nulls(n_records) if k in skip else load() for k, load in columns.items()}
+        )
 
     def _separators_in(self, characters: Array) -> Array:
         is_separator = characters == self.separators[0]

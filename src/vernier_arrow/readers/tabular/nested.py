@@ -58,7 +58,7 @@ def _elements(images: Records, column: str) -> tuple[Values, Array]:
         elements, offsets = flatten(cells)
         return elements, np.diff(offsets)
     cells = cells.to_pylist() if isinstance(cells, pa.Array) else cells
-    cells = [[] if cell is None else _as_list(cell) for cell in cells]
+    cells = [[] if cell is None else _plain_but_masks(cell) for cell in cells]
     images.refuse(
         np.array([not isinstance(cell, list) for cell in cells], bool),
         lambda row: f"{column} is {brief(cells[row])}. Give a list, with an element per object.",
@@ -66,7 +66,7 @@ def _elements(images: Records, column: str) -> tuple[Values, Array]:
     return list(chain.from_iterable(cells)), np.array([len(cell) for cell in cells], np.int64)
 
 
-def _as_list(cell: Any) -> Any:
+def _plain_but_masks(cell: Any) -> Any:
     """Turn a cell into plain values, but for masks, which are far too large to become lists."""
     if isinstance(cell, list | tuple):
         is_small = cell and 0 <= getattr(cell[0], "ndim", -1) < 2

@@ -20,7 +20,7 @@ def plain(value: Any) -> Any:
     return np.asarray(value).tolist() if hasattr(value, "__array__") else value
 
 
-def as_list(value: Any) -> Any:
+def plain_list(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else plain(value)
 
 
@@ -90,7 +90,7 @@ def _has_small_rows(cell: Any) -> bool:
     return ndim in (1, 2) or (ndim == 3 and cell.shape[2] <= 3)
 
 
-def as_lists(joined: Array, counts: Sequence[int]) -> pa.Array:
+def arrow_lists(joined: Array, counts: Sequence[int]) -> pa.Array:
     """Cut an array's rows into Arrow lists of these lengths."""
     elements = from_numpy(joined.astype(joined.dtype.newbyteorder("="), copy=False).ravel())
     for size in () if joined.shape[1:] == (1,) else joined.shape[:0:-1]:
