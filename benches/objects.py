@@ -49,6 +49,13 @@ def dicts(rivals):
     report("the drop-in on a list of dicts", measured | {OURS: of_drop_in})
 
 
+def array(rivals):
+    _, gt, table = _inputs()
+    packages, rows = {OURS: "vernier_arrow.compat"} | {p: p for p in rivals}, peers.as_rows(table)
+    contenders = {name: partial(peers.prepare(p, gt), rows) for name, p in packages.items()}
+    report("the drop-in on an (n, 7) array", in_turn(contenders, 7))
+
+
 def truth(rivals):
     _, gt, _ = _inputs()
     contenders = {peer: partial(peers.prepare, peer, gt) for peer in rivals}
@@ -131,6 +138,6 @@ def scorer(_):
     report("the scorer on an Arrow table", in_turn(contenders, 7))
 
 
-BENCHMARKS = {"dicts": dicts, "truth": truth, "arrays": arrays, "scorer": scorer}
+BENCHMARKS = {"dicts": dicts, "array": array, "truth": truth, "arrays": arrays, "scorer": scorer}
 # torch is too large to be installed for the benchmarks alone.
 BENCHMARKS |= {"torchmetrics": metric} if find_spec("torchmetrics") else {}
