@@ -82,7 +82,9 @@ def _outputs(table, offsets):
     boxes = np.array(table["bbox"].combine_chunks().flatten()).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     names = {"category_id": "labels", "score": "scores", "iscrowd": "iscrowd"}
-    arrays = {names[name]: np.array(table[name]) for name in table.column_names if name in names}
+    arrays = {
+        names[name]: table[name].to_numpy().copy() for name in table.column_names if name in names
+    }
     parts = {key: np.split(v, offsets[1:-1]) for key, v in (arrays | {"boxes": boxes}).items()}
     return [dict(zip(parts, image, strict=True)) for image in zip(*parts.values(), strict=True)]
 

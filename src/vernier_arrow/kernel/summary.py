@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vernier_arrow.core.arrays import Array
+from vernier_arrow.core.metrics import COCO_POINTS
 from vernier_arrow.core.settings import Settings
 from vernier_arrow.core.threads import in_parallel
 from vernier_arrow.kernel.curves import area_curves
@@ -93,6 +94,7 @@ def _summaries(
                     rows = np.ascontiguousarray(values.reshape(-1, len(groups)).T)
                     by_group[part, line, groups] = rows.mean(axis=1)
 
-    list(in_parallel(fill, range(len(settings.areas)), size=len(flags.outcome_rank)))
+    size = len(flags.outcome_rank) + len(COCO_POINTS) * counts[0].size
+    list(in_parallel(fill, range(len(settings.areas)), size))
     n_detections = np.diff(flags.group_offsets).reshape(n_parts, n_groups)
     return list(map(Summary, stats, by_group, counts[0], n_detections))
