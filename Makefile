@@ -6,11 +6,14 @@ TORCH ?= torch==2.13.0
 # The oracle for Open Images. Its evaluator needs none of what its models depend on.
 EFFDET ?= effdet==0.4.1
 FLOORS := $(VENV)/floors
-# A quick path through the main verbs, and the code that numpy 1's promotion rules could change.
+# A quick path through the main verbs, and the code that numpy 1's promotion rules or an
+# older parser could change.
 FLOOR_TESTS ?= tests/core/test_arrays.py tests/geometry/test_keypoints.py \
 	tests/geometry/test_mask.py::test_files_tables_and_studies_agree \
 	tests/protocols/test_panoptic.py::test_transparent_and_large_files \
 	tests/analysis/test_hotspots.py tests/readers/tabular/test_sheets.py \
+	tests/readers/tabular/test_like_records.py tests/readers/tabular/test_json_routes.py \
+	tests/readers/tabular/test_tensors.py tests/readers/label_maps/test_png.py \
 	tests/cli/test_help.py tests/writers/test_spreadsheets.py
 
 .PHONY: demo test test-floors test-frameworks lint bench bench-quick schemas docs

@@ -1,4 +1,4 @@
-"""Real detectors on Pascal VOC 2007. docs/benchmarks.md says where the data come from."""
+"""Real detectors on Pascal VOC 2007. docs/method/benchmarks.md says where the data come from."""
 
 import json
 from functools import partial
