@@ -69,7 +69,7 @@ def like_records(data: bytes, skip: Collection[str] = (), by_line: bool = False)
         template, blocks = _cut(data, _LINES if by_line else _LIST)
         parsed = in_parallel(partial(template.parse, skip=skip), blocks, size=len(data) // 64)
         table = pa.Table.from_batches(parsed).combine_chunks()
-    except (ValueError, RecursionError):  # Arrow's and msgspec's errors are of the first kind
+    except (ValueError, RecursionError, msgspec.DecodeError):  # Arrow's is a ValueError
         return None
     for place, name in enumerate(table.column_names):
         if type(template.record[name]) is int:
