@@ -90,8 +90,8 @@ def in_pixels(
         f"{what} need their image's size. Add width and height to the truth's images.",
         code="no-image-size",
     )
-    is_large = boxes is not None and boxes.max(initial=0) > 2 * FRACTION_LIMIT
-    if boxes is not None and is_large and reading.box_units == "fractions":
+    in_fractions = reading.box_units == "fractions"
+    if boxes is not None and in_fractions and boxes.max(initial=0) > 2 * FRACTION_LIMIT:
         rows.refuse(
             (boxes > 2 * FRACTION_LIMIT).any(axis=1),
             "this box is too large to be in fractions of its image.",

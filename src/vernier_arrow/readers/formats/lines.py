@@ -13,7 +13,7 @@ from vernier_arrow.core.threads import in_parallel
 from vernier_arrow.readers.tabular.records import Records
 from vernier_arrow.readers.tabular.sources import head_of
 from vernier_arrow.storage.files import File
-from vernier_arrow.storage.paths import AnyPath, children
+from vernier_arrow.storage.paths import AnyPath, children, is_hidden
 
 NAME_LISTS = ("classes.txt", "labels.txt")
 _FILES_PER_BLOCK, _CELLS_PER_FILE = 256, 100
@@ -28,7 +28,7 @@ def label_files_among(paths: Iterable[AnyPath]) -> list[AnyPath]:
 
 
 def _is_label_file(name: str) -> bool:
-    return name.lower().endswith(".txt") and name not in NAME_LISTS and not name.startswith(".")
+    return name.lower().endswith(".txt") and name not in NAME_LISTS and not is_hidden(name)
 
 
 def class_files(paths: Sequence[AnyPath], classes: Sequence[str], name: str) -> Rows:
@@ -94,13 +94,7 @@ class Lines:
     def lists(self, start: int, stop: int | None = None) -> pa.Array:
         """Take each line's values from one place up to another."""
         counts = self.counts.clip(start, stop) - start
-        if (start, stop) == (1, None) and len(self.cells) == self.counts.sum():
-            # Dropping each line's first value is quicker than taking all the others.
-            is_kept = np.ones(len(self.cells), bool)
-            is_kept[self.first] = False
-            cells = self.cells.filter(from_numpy(is_kept))
-        else:
-            cells = self.cells.take(from_numpy(ranges(self.first + start, counts)))
+        cells = self.cells.take(from_numpy(ranges(self.first + start, counts)))
         return pa.LargeListArray.from_arrays(from_numpy(offsets_of(counts)), cells)
 
     def split_name(self, n_numbers: int) -> tuple[pa.Array, "Lines"]:

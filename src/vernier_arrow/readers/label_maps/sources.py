@@ -210,7 +210,7 @@ def _png_files(
 
 
 def is_png(name: str) -> bool:
-    return name.lower().endswith(".png") and not name.startswith(".")
+    return name.lower().endswith(".png") and not is_hidden(name)
 
 
 @reading_inputs()

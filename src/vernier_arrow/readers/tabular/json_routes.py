@@ -41,6 +41,7 @@ _ANNOTATIONS = re.compile(rb'"annotations"\s*:\s*\[')
 _BEFORE_RECORD = re.compile(r"[\s,]*(?=\{)")
 _Listing = list[dict[str, msgspec.Raw]]
 _NULL = msgspec.Raw(b"null")
+_PLAIN = msgspec.json.Decoder(dict[str, Any] | list[Any])
 _UNUSUAL = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 
 
@@ -51,7 +52,7 @@ def read_json(file: File, skip: Collection[str] = ()) -> Any:
     with suppress(*_UNUSUAL):
         if (document := _structs(file)) is not None:
             return document
-    return file.json(msgspec.json.Decoder(dict[str, Any] | list[Any]))
+    return file.json(_PLAIN)
 
 
 def first_keys(data: bytes) -> list[str]:
@@ -145,7 +146,7 @@ def read_json_lines(file: File, skip: Collection[str] = ()) -> Records:
 
 def _like_lines(data: bytes) -> pa.Table | None:
     """Parse a long file. None unless each line is one record, of the first records' types."""
-    from pyarrow.json import ParseOptions, ReadOptions, read_json
+    import pyarrow.json as arrow_json
 
     characters = np.frombuffer(data, np.uint8)
     starts = np.append(0, np.flatnonzero(characters[:-1] == ord("\n")) + 1)
@@ -155,10 +156,10 @@ def _like_lines(data: bytes) -> pa.Table | None:
         first = msgspec.json.Decoder().decode_lines(data[: data.find(b"\n", _SAMPLE_BYTES)])
         # Left to infer the types, pyarrow would take some text for dates.
         schema = pa.schema(pa.infer_type(first))
-        table = read_json(
+        table = arrow_json.read_json(
             pa.BufferReader(data),
-            ReadOptions(use_threads=may_use_threads()),
-            ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+            arrow_json.ReadOptions(use_threads=may_use_threads()),
+            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )
         table.validate(full=True)  # its text may not be UTF-8
     except (pa.ArrowException, ValueError, TypeError, OverflowError, RecursionError):
@@ -193,16 +194,16 @@ class UndecodedField:
 
 def values_on_threads(cells: Sequence[msgspec.Raw], kind: pa.DataType) -> pa.Array | None:
     """Parse undecoded values; None unless all are of this kind."""
-    from pyarrow.json import ParseOptions, ReadOptions, read_json
+    import pyarrow.json as arrow_json
 
     schema = pa.schema({"list": pa.list_(kind)})
-    strictly = ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+    strictly = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
     lengths = np.fromiter(map(len, cells), np.int64, len(cells))
 
     def parse(pieces: list[slice]) -> pa.Array:
         text = b"".join(b'{"list":[%b]}\n' % b",".join(cells[piece]) for piece in pieces)
-        at_once = ReadOptions(use_threads=False, block_size=len(text) + 1)
-        (parsed,) = read_json(pa.BufferReader(text), at_once, strictly)["list"].chunks
+        at_once = arrow_json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+        (parsed,) = arrow_json.read_json(pa.BufferReader(text), at_once, strictly)["list"].chunks
         return parsed.values
 
     pieces = blocks(lengths, _THREAD_PIECE_BYTES)

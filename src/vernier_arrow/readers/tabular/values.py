@@ -38,8 +38,6 @@ def texts(records: Records, column: str) -> list[str | None]:
     if isinstance(values, pa.Array) and is_text(values.type):
         return [(cell and cell.strip()) or None for cell in values.to_pylist()]
     cells = values.to_pylist() if isinstance(values, pa.Array) else values
-    if set(map(type, cells)) == {str} and "".join(cells).isascii():
-        return [cell.strip() or None for cell in cells]
     nested = np.array([isinstance(cell, list | dict) for cell in cells], bool)
     records.refuse(nested, lambda row: f"{column} is {brief(cells[row])}. Give a single value.")
     return [None if cell != cell else (cell_text(cell) or "").strip() or None for cell in cells]
